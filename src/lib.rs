@@ -32,4 +32,5 @@ pub mod store;
 pub mod table;
 #[doc(hidden)]
 pub mod template;
+mod vocabulary;
 mod web;

@@ -18,19 +18,12 @@ pub fn preview(arguments: args::Preview, console: &Console) -> Result<Exit> {
     if let Some(why) = &step.skipped {
         return Err(Error::new(format!("it is held back: {why}")).at(&step.name));
     }
-    let written = step.paging.functions.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    let (has_no_table, is_linked) = (!step.writes_table, !step.join.keys.is_empty());
+    let has_no_table = !step.writes_table;
     let preview = run::preview(plan, at, ROWS_SHOWN, progress::events(console), interrupted())?;
-    let paging = match &preview.entry.paging {
-        Some(line) => format!("found by itself, as with {line}"),
-        None if !written.is_empty() => written,
-        None if preview.entry.partial && !is_linked => "the server has more, and no way to ask for it was found".into(),
-        None => "none: one call brings it all".into(),
-    };
     if console.output.json {
         console.json(&document(preview.entry.clone(), &preview, arguments.raw));
     } else if !preview.exchanges.is_empty() || preview.sample.is_some() {
-        console.print(&sections(&preview, &paging, arguments.raw || has_no_table, console).join("\n\n"));
+        console.print(&sections(&preview, arguments.raw || has_no_table, console).join("\n\n"));
     }
     super::run::failures(&preview.report, console);
     if preview.entry.status == Status::Skipped {
@@ -39,7 +32,7 @@ pub fn preview(arguments: args::Preview, console: &Console) -> Result<Exit> {
     Ok(Exit::of(&preview.report))
 }
 
-fn sections(preview: &Preview, paging: &str, raw: bool, console: &Console) -> Vec<String> {
+fn sections(preview: &Preview, raw: bool, console: &Console) -> Vec<String> {
     let call = |call: &Exchange| {
         let rows = call.rows.map(|rows| format!(", {}", show::count(rows as u64, "row"))).unwrap_or_default();
         format!("  {} {} → {}{rows}", call.method, call.url, call.status)
@@ -57,7 +50,7 @@ fn sections(preview: &Preview, paging: &str, raw: bool, console: &Console) -> Ve
         sections.push(format!("First rows, of {} fetched\n{}", sample.total, show::indented(&rows, 1)));
         let columns = show::grid(sample.columns.iter().map(|(name, kind)| vec![name.clone(), kind.clone()]));
         sections.push(format!("Columns\n{}", show::indented(&columns, 1)));
-        sections.push(format!("Paging\n  {paging}"));
+        sections.push(format!("Paging\n  {}", preview.paging));
     }
     let places = places(preview);
     if !places.is_empty() {
@@ -112,6 +105,8 @@ fn document(entry: run::Entry, preview: &Preview, raw: bool) -> Value {
         "status": entry.status,
         "error": entry.error,
         "paging": entry.paging,
+        "evidence": entry.evidence,
+        "warnings": entry.warnings,
         "notes": entry.notes,
         "calls": calls,
         "columns": columns.map(|(name, kind)| json!({"name": name, "type": kind})).collect::<Vec<_>>(),

@@ -63,9 +63,13 @@ fn tell(report: &Report, out: &Out, console: &Console) {
     }
 }
 
+/// What went wrong, and what is in doubt. Both show under `-q` too.
 pub fn failures(report: &Report, console: &Console) {
     for failure in report.failures() {
         console.say(&format!("error: {failure}"));
+    }
+    for warning in report.warnings() {
+        console.say(&format!("warning: {warning}"));
     }
 }
 
@@ -91,6 +95,10 @@ fn summary(report: &Report, out: &Out) -> String {
     for (status, word) in [(Status::Failed, "failed"), (Status::Skipped, "skipped")] {
         total.extend(Some(with(status).count()).filter(|count| *count > 0).map(|count| format!(" {count} {word}.")));
     }
+    let warnings = report.warnings().len() as u64;
+    if warnings > 0 {
+        total += &format!(" {}.", show::count(warnings, "warning"));
+    }
     lines.push(total);
     lines.join("\n")
 }
@@ -100,9 +108,9 @@ fn outcome(entry: &Entry, out: &Out) -> String {
     if entry.retries > 0 {
         calls += &format!(" ({} again)", entry.retries);
     }
-    let sample = if entry.partial { " (a sample)" } else { "" };
+    let evidence = if entry.partial { "a sample" } else { entry.evidence.unwrap_or_default().word() };
     match &entry.file {
-        Some(file) => format!("{}{sample} from {calls} → {}", show::count(entry.rows, "row"), out.show(file)),
+        Some(file) => format!("{} ({evidence}) from {calls} → {}", show::count(entry.rows, "row"), out.show(file)),
         None => format!("{calls}, no table"),
     }
 }

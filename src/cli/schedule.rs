@@ -104,7 +104,7 @@ pub fn history(arguments: History, console: &Console) -> Result<Exit> {
     } else if runs.is_empty() {
         console.say("It has not been run yet.");
     } else {
-        let header = ["started", "status", "seconds", "rows", "error"].map(String::from).to_vec();
+        let header = ["started", "status", "seconds", "rows", "error or warning"].map(String::from).to_vec();
         console.print(&show::grid([header].into_iter().chain(runs.iter().map(row))));
     }
     Ok(Exit::Done)
@@ -116,7 +116,8 @@ fn row(run: &Report) -> Vec<String> {
         Status::Failed => "FAILED",
         _ => "ok",
     };
-    let failures = run.failures();
+    let warnings = run.warnings().into_iter().map(|warning| format!("warning: {warning}"));
+    let failures: Vec<String> = run.failures().into_iter().chain(warnings).collect();
     let error = failures.first().and_then(|failure| failure.lines().next()).unwrap_or_default();
     vec![
         run.started.to_rfc3339_opts(SecondsFormat::Secs, true),

@@ -4,10 +4,10 @@ use serde_json::{Map, Value};
 
 use super::envelope::has_own_identity;
 use super::limits::excerpt;
-use super::names;
 use super::outline::{Object, Part};
 use crate::model::words::{split, squash};
 use crate::model::{Error, Result, value};
+use crate::vocabulary::{status, structure};
 
 /// Members that make the answer a failure, rows or no rows, when they have this value.
 const FLAGS: [(&str, bool); 4] = [("ok", false), ("success", false), ("timedout", true), ("incompleteresults", true)];
@@ -48,8 +48,10 @@ pub fn said(value: &Value) -> String {
 
 /// Whether an object that would be one row is data, whatever its `error` or `success` say.
 pub fn is_record(object: &Object, answers_write: bool) -> bool {
-    let data =
-        object.members.iter().filter(|(name, _)| !names::is_metadata(name) && !ERRORS.contains(&squash(name).as_str()));
+    let data = object
+        .members
+        .iter()
+        .filter(|(name, _)| !structure::is_metadata(name) && !ERRORS.contains(&squash(name).as_str()));
     let is_false = |name: &str| matches!(object.get(name), Some(Part::Scalar(Value::Bool(false))));
     let gives_reason = || ["error", "errors", "message"].iter().any(|name| object.get(name).is_some());
     let scalar = |name: &str| if let Some(Part::Scalar(value)) = object.get(name) { Some(value) } else { None };
@@ -92,6 +94,9 @@ pub fn says_no_rows(name: &str, value: &Value) -> bool {
 pub fn check_remark(envelope: &Value, xml: bool) -> Result<()> {
     check_status(envelope, xml)?;
     let Some(members) = envelope.as_object() else { return Ok(()) };
+    if let Some((name, value)) = members.iter().find(|(name, value)| status::says_not_ready(name, value)) {
+        return Err(failure(&format!("`{name}: {}` in place of rows", said(value)), envelope));
+    }
     let complains =
         members.iter().any(|(name, value)| message(name, value).is_some_and(|text| has_word(text, &TROUBLE)));
     let reassures = |(name, value): (&String, &Value)| match value {
@@ -124,7 +129,7 @@ pub fn check_status(level: &Value, is_xml_root: bool) -> Result<()> {
         };
         if is_bad {
             return Err(failure(&format!("`{name}: {}`", said(value)), level));
-        } else if is_xml_root || name == "meta" || names::is_wrapper(name) {
+        } else if is_xml_root || name == "meta" || structure::is_wrapper(name) {
             check_status(value, false)?;
         }
     }
@@ -149,6 +154,18 @@ pub fn check_last_line(line: &Value, alone: bool) -> Result<()> {
     if is_only_error { check_level(members, line, false) } else { Ok(()) }
 }
 
+/// Fails a FHIR `OperationOutcome` that is more than a remark.
+pub fn check_outcome(outcome: &Value) -> Result<()> {
+    let is_among = |value: &Value, words: &[&str]| value.as_str().is_some_and(|text| words.contains(&text));
+    let is_grave = |issue: &&Value| {
+        is_among(&issue["severity"], &["fatal", "error"]) || is_among(&issue["code"], &["incomplete", "too-costly"])
+    };
+    match outcome["issue"].as_array().into_iter().flatten().find(is_grave) {
+        Some(issue) => Err(failure("an OperationOutcome", issue)),
+        None => Ok(()),
+    }
+}
+
 /// Checks the envelope, and each object on the way to the rows at `place`.
 pub fn check(envelope: &Value, place: &[String], has_rows: bool, xml: bool) -> Result<()> {
     if xml && let Some(fault) = envelope.pointer("/Envelope/Body/Fault") {
@@ -159,7 +176,8 @@ pub fn check(envelope: &Value, place: &[String], has_rows: bool, xml: bool) -> R
         let Some(members) = level.as_object() else { break };
         check_level(members, level, has_rows)?;
         let root = members.values().next().filter(|_| xml && depth == 0);
-        let wrapped = || members.iter().find(|(name, _)| !has_rows && names::is_wrapper(name)).map(|(_, inner)| inner);
+        let wrapped =
+            || members.iter().find(|(name, _)| !has_rows && structure::is_wrapper(name)).map(|(_, inner)| inner);
         let Some(next) = root.or_else(|| members.get(place.get(depth)?)).or_else(wrapped) else { break };
         level = next;
     }

@@ -6,18 +6,21 @@
 mod body;
 mod condition;
 mod csv;
+mod cut_list;
 mod envelope;
 mod failure;
 mod find;
 mod json;
+mod left_out;
 mod limits;
-mod names;
+mod marks;
 pub(crate) mod number;
 mod outline;
 mod page;
 mod rows;
 mod select;
 mod simd;
+mod skim;
 pub(crate) mod tape;
 #[cfg(test)]
 mod tests;
@@ -27,8 +30,12 @@ mod xml;
 
 pub use body::text;
 pub(crate) use csv::{Grid, grid};
+pub(crate) use cut_list::CutLists;
 pub use failure::is_set;
+pub(crate) use find::{TOP_LEVEL, outgrown, rows_setting};
+pub use left_out::LeftOut;
 pub(crate) use limits::excerpt;
-pub(crate) use names::unused;
-pub use page::{Page, Reading, skim};
+pub use marks::Mark;
+pub use page::Page;
 pub use rows::Rows;
+pub use skim::{Reading, skim};

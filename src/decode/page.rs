@@ -2,36 +2,17 @@
 
 use serde_json::Value;
 
-use super::body::{self, Content};
 use super::condition::is_about_the_object;
-use super::find::{self, Finder, Found};
+use super::left_out::LeftOut;
+use super::marks::Mark;
 use super::outline::{Part, Place};
 use super::rows::{Rows, Syntax};
 use super::select::{Document, Query, Selection};
+use super::skim::Reading;
 use super::tape::{Kind, Tape, VALUE, VALUE_KEY};
-use super::{csv, failure, json, limits, xml};
-use crate::model::{Error, Format, Path, Result, Step};
-use crate::spool::Blob;
-
-/// How to read a response.
-#[derive(Debug, Clone, Default)]
-pub struct Reading {
-    /// `None`: from the content type and the first bytes.
-    pub format: Option<Format>,
-    /// The user's path, or the one remembered from an earlier page or run.
-    pub rows: Option<Path>,
-    /// The request pages, so an object is an envelope.
-    pub paged: bool,
-    pub fail_when: Option<Path>,
-    /// The response makes no table, so it may be any text, and its rows may be anywhere or nowhere.
-    pub lenient: bool,
-    /// `rows` was found earlier, not set by the user.
-    pub remembered: bool,
-    /// It answers a write, which has happened whether or not the answer makes a table.
-    pub write: bool,
-    /// A failure inside a good status is left to the caller.
-    pub unchecked: bool,
-}
+use super::{failure, find};
+use crate::model::{Error, Path, Result, Step};
+use crate::vocabulary::values;
 
 pub struct Page {
     /// The document with an empty array in place of the rows, and only the first item of any other large list. Null
@@ -39,20 +20,32 @@ pub struct Page {
     pub envelope: Value,
     /// What to remember for later pages, children and runs. `None` while undecided, as on an empty page.
     pub rows_path: Option<Path>,
-    /// The number of rows before any filter; or where the path leads into the items of a list, the number of those.
+    /// The names that lead to the list that the server pages, where that is known.
+    pub list_place: Option<Place>,
+    /// The length of that list, whatever the path takes from it.
     pub count: usize,
-    /// The number of rows before any filter, in either case.
+    /// The number of rows before any filter. It is more than `count` where the path leads into the list's items.
     pub inner_count: usize,
-    /// Equal for two pages with the same rows, whatever their envelopes say.
-    pub digest: u64,
+    /// False where there is not even an empty list or a null in the rows' place, as in `{}` or no body.
+    pub has_list: bool,
+    /// Its one row is only a remark, such as `{"status": "ok"}`.
+    pub is_remark: bool,
     /// Every path that could hold rows, with its length.
     pub candidates: Vec<(String, usize)>,
-    /// A remark for the report.
+    /// Where it was read as one row, the list in it that is the rows if that turns out to have further pages.
+    pub inner_list: Option<Path>,
+    pub left_out: LeftOut,
+    /// A remark for the report, and a doubt about where the rows are.
     pub note: Option<String>,
+    pub warning: Option<String>,
     /// The body is only text, which a lenient reading or a write lets pass.
     pub is_text: bool,
     pub rows: Rows,
-    last: Rows,
+    /// The items that `count` and `inner_count` count.
+    counted: Rows,
+    unfiltered: Rows,
+    /// The rows are not from the list that the server pages.
+    is_beside_list: bool,
     document: Document,
     /// What the envelope leaves out.
     omitted: Vec<(Place, Rows)>,
@@ -64,129 +57,104 @@ impl std::fmt::Debug for Page {
     }
 }
 
-/// Finds the rows of a response without parsing them. Fails on an error that came with a good status. Blocks.
-pub fn skim(body: Blob, content_type: Option<&str>, reading: &Reading, scratch: &std::path::Path) -> Result<Page> {
-    let content_type = content_type.unwrap_or_default();
-    let (body, content) = body::open(body, content_type, reading.format, scratch)?;
-    let document = read(&body, content, content_type);
-    let is_text = document.is_err();
-    let document = match document {
-        Ok(document) => document,
-        // Text that is no data may still be a token.
-        Err(_) if (reading.lenient || reading.write) && body.len() <= limits::MAX_ROW => {
-            Document { root: Part::Scalar(body::text(&body, None)?.trim().into()), whole: None, xml: false }
-        }
-        Err(error) => return Err(error),
-    };
-    if is_text && !reading.lenient {
-        let note = Some("the answer is text, which makes no table".into());
-        return Ok(Page { is_text, note, ..Page::new(document, Selection::default())? });
-    }
-    let finder = Finder { root: &document.root, xml: document.xml, paged: reading.paged };
-    let (mut rows_path, mut note, mut doubt) = (reading.rows.clone(), None, None);
-    let mut telling = true;
-    if content == Content::File
-        && !reading.lenient
-        && let Some(path) = rows_path.as_ref().filter(|path| path.as_str() != "$")
-    {
-        return Err(Error::new(format!("the response is a file, not data with rows at {path}")).fix("check the URL"));
-    } else if content == Content::File || rows_path.is_none() && document.whole.is_none() {
-        rows_path = Some(Path::parse("$")?);
-    } else if rows_path.is_none() {
-        match finder.find()? {
-            Found::Nothing => {}
-            Found::List(path) => rows_path = Some(path),
-            Found::Ambiguous(_) if reading.write => rows_path = Some(Path::parse("$")?),
-            Found::Ambiguous(paths) => doubt = Some(find::undecided(None, &paths)),
-            Found::Record(path, lists) => {
-                telling = !finder.is_remark();
-                let unpack = format!("the response is one row; for a row per item, set {}", find::settings(&lists));
-                (rows_path, note) = (Some(path), (!lists.is_empty()).then_some(unpack));
-            }
-        }
-    }
-    let selection = rows_path.as_ref().map(|path| document.select(path, scratch)).transpose();
-    let selection = selection.map_err(|error| doubt = Some(error)).ok().flatten().unwrap_or_default();
-    if let Some(path) = reading.rows.as_ref().filter(|_| !selection.matched && doubt.is_none()) {
-        let others = finder.in_sight(path)?;
-        doubt = (!others.is_empty()).then(|| find::undecided(Some(path), &others));
-    }
-    if let Some(place) = selection.place.as_ref().filter(|_| reading.remembered && doubt.is_none()) {
-        doubt = match reading.rows.as_ref().filter(|_| document.xml && selection.source.is_some()) {
-            // What stood alone around the rows now repeats, so it may be the rows itself.
-            Some(path) => Some(find::undecided(None, &[finder.path(place)?, path.clone()])),
-            None => finder.outgrown(place)?.map(|list| find::outgrown(&list)),
-        };
-    }
-    let lists = document.root.lists().into_iter();
-    let candidates =
-        lists.filter_map(|(place, rows)| Some((finder.path(&place).ok()?.to_string(), rows.len()))).collect();
-    let place = selection.place.clone();
-    let is_remark = finder.is_remark();
-    let mut page = Page { candidates, note, is_text, ..Page::new(document, selection)? };
-    if !reading.unchecked {
-        page.check(place.as_deref(), reading, is_remark)?;
-    }
-    page.rows_path = rows_path.filter(|_| page.count > 0 && telling || reading.rows.is_some());
-    doubt.filter(|_| !reading.lenient).map_or(Ok(page), Err)
-}
-
-fn read(body: &Blob, content: Content, content_type: &str) -> Result<Document> {
-    let list = |rows| Ok(Document { root: Part::List(rows), whole: None, xml: false });
-    match content {
-        Content::Empty => list(Rows::default()),
-        Content::Html | Content::Prose => {
-            Err(failure::not_data(&body.slice(0..64 << 10).bytes()?, content == Content::Html))
-        }
-        Content::File => {
-            let media = Some(body::media_type(content_type)).filter(|media| !media.is_empty());
-            list(Rows::one(
-                body,
-                0..body.len(),
-                Syntax::File(media.as_deref().unwrap_or("application/octet-stream").into()),
-            ))
-        }
-        Content::Data(Format::Csv) => list(csv::rows(body)?),
-        Content::Data(Format::Ndjson) => list(json::lines(body)?),
-        Content::Data(Format::Xml) => {
-            xml::outline(body).map(|(root, whole)| Document { root, whole: Some(whole), xml: true })
-        }
-        Content::Data(Format::Json) => match json::outline(body)? {
-            Some((root, whole)) => Ok(Document { root, whole: Some(whole), xml: false }),
-            None => list(json::lines(body)?),
-        },
-    }
-}
-
 impl Page {
-    fn new(document: Document, selection: Selection) -> Result<Page> {
-        let all = selection.unfiltered.as_ref().unwrap_or(&selection.rows);
+    /// `paged_list` is the place of the list that the server pages, if the rows are not from it.
+    pub(super) fn new(document: Document, selection: Selection, paged_list: Option<Place>) -> Result<Page> {
         let mut omitted = Vec::new();
-        let envelope = match (&document.root, selection.place.as_deref()) {
-            (Part::Object(_), place @ (None | Some([_, ..]))) => {
+        let envelope = match (&document.root, selection.place.as_deref(), &document.pair) {
+            (Part::Object(_), place @ (None | Some([_, ..])), _) => {
                 document.root.to_value(&mut Place::new(), place, &mut omitted)?
             }
+            (_, None, Some((facts, _))) => Value::Array(vec![facts.clone()]),
             _ => Value::Null,
         };
+        let beside = match paged_list.as_ref().and_then(|place| document.root.at(place)) {
+            Some(Part::List(list)) => Some(list.clone()),
+            _ => None,
+        };
+        let unfiltered = selection.unfiltered.unwrap_or_else(|| selection.rows.clone());
         // A page whose items happen to hold few rows is not the short page that ends a walk.
-        let counted = selection.source.as_ref().unwrap_or(all);
+        let counted = beside.clone().or(selection.source).unwrap_or_else(|| unfiltered.clone());
         Ok(Page {
             envelope,
             rows_path: None,
+            list_place: paged_list.or(selection.place),
             count: counted.len(),
-            inner_count: all.len(),
-            digest: counted.digest()?,
+            inner_count: if beside.is_some() { counted.len() } else { unfiltered.len() },
+            has_list: false,
+            is_remark: false,
             candidates: Vec::new(),
+            inner_list: None,
+            left_out: LeftOut::default(),
             note: None,
+            warning: None,
             is_text: false,
-            last: all.last(),
             rows: selection.rows,
+            counted,
+            unfiltered,
+            is_beside_list: beside.is_some(),
             document,
             omitted,
         })
     }
 
-    fn check(&self, place: Option<&[String]>, reading: &Reading, is_remark: bool) -> Result<()> {
+    /// Whether its one row is an object that stands in no list.
+    pub fn is_one_object(&self) -> bool {
+        let part = self.list_place.as_ref().and_then(|place| self.document.root.at(place));
+        self.count == 1 && matches!(part, Some(Part::Object(_)))
+    }
+
+    pub fn is_xml(&self) -> bool {
+        self.document.xml
+    }
+
+    /// Whether `Reading::skip` can take the first items of the counted list out of the rows.
+    pub fn can_skip(&self) -> bool {
+        !self.is_beside_list
+    }
+
+    /// The lines of a CSV whose cells are all empty. They make no rows, but the server counts them.
+    pub fn empty_lines(&self) -> usize {
+        self.counted.empty_lines
+    }
+
+    /// Equal for two pages with the same rows, whatever their envelopes say.
+    pub fn digest(&self) -> Result<u64> {
+        self.counted.digest()
+    }
+
+    /// The same for the other lists of records in the response, if there are any with items.
+    pub fn digest_of_other_lists(&self) -> Result<Option<u64>> {
+        let mut digest = None;
+        for (place, list) in self.document.root.lists() {
+            if Some(&place) != self.list_place.as_ref() && !find::glance(list)?.0.is_empty() && !find::is_aside(&place)
+            {
+                digest = Some(digest.unwrap_or(0) ^ list.digest()?);
+            }
+        }
+        Ok(digest)
+    }
+
+    /// The items that are counted. Where each gives one row, as in `edges[*].node`, the row is what has the id.
+    fn items(&self, inner: bool) -> &Rows {
+        let is_one_each = self.inner_count == self.count && !self.is_beside_list;
+        if inner || is_one_each { &self.unfiltered } else { &self.counted }
+    }
+
+    /// The marks of the counted items, or with `inner` of the rows inside them.
+    pub fn marks(&self, key: &[String], inner: bool) -> Result<Vec<Mark>> {
+        self.items(inner).marks(key)
+    }
+
+    /// The names in the first of those items, or in the header of a CSV that has no rows.
+    pub fn member_names(&self, inner: bool) -> Result<Vec<String>> {
+        match &self.document.root {
+            Part::List(Rows { syntax: Syntax::Csv(dialect), .. }) => Ok(dialect.names().cloned().collect()),
+            _ => self.items(inner).first().column_names(),
+        }
+    }
+
+    pub(super) fn check(&self, place: Option<&[String]>, reading: &Reading, is_remark: bool) -> Result<()> {
         let xml = self.document.xml;
         if let Some(path) = &reading.fail_when {
             let is_set = if xml { failure::is_set_in_xml } else { failure::is_set };
@@ -200,14 +168,15 @@ impl Page {
                 return Err(Error::new(format!("`fail_when` matches at {path}: {}", failure::said(&value))));
             }
         }
-        if self.document.whole.is_none() && matches!(self.last.syntax, Syntax::Lines(_)) && self.last.size() < 4096 {
+        let last = self.unfiltered.last();
+        if self.document.whole.is_none() && matches!(last.syntax, Syntax::Lines(_)) && last.size() < 4096 {
             self.last_row()?.iter().try_for_each(|line| failure::check_last_line(line, self.count == 1))?;
         }
         let row = place.and_then(|place| self.document.root.at(place)?.object());
         let place = place.or_else(|| reading.rows.as_ref()?.names()).unwrap_or_default();
         // What would be the only row may be the error itself.
         let named_so = xml && place.iter().any(|name| name == "Fault" || name.eq_ignore_ascii_case("error"));
-        if xml && place == ["errors", "error"] && reading.rows.as_ref().is_none_or(|_| reading.remembered) {
+        if xml && place == ["errors", "error"] && reading.chooses_rows() {
             return failure::check(&self.whole()?, &[], false, xml);
         }
         let wants_rows = !reading.lenient && !reading.write;
@@ -235,7 +204,7 @@ impl Page {
     /// The values at `path` in the whole document, rows included.
     pub fn query(&self, path: &Path) -> Result<Vec<Value>> {
         let (steps, xml) = (path.steps(), self.document.xml);
-        let enough = !self.envelope.is_null() && self.omitted.iter().all(|(place, rows)| misses(&steps, place, rows));
+        let enough = self.envelope.is_object() && self.omitted.iter().all(|(place, rows)| misses(&steps, place, rows));
         if enough && !xml {
             return Ok(path.select(&self.envelope).into_iter().cloned().collect());
         }
@@ -257,14 +226,40 @@ impl Page {
             .collect())
     }
 
+    /// The values at the path of a cursor or a link. One such as `$..endCursor` does not look inside the rows or any
+    /// other list, because a cursor there is that row's own.
+    pub fn query_beside_rows(&self, path: &Path) -> Result<Vec<Value>> {
+        let steps = path.steps();
+        let is_search = steps.iter().any(|(step, _)| matches!(step, Step::Anywhere(_)));
+        let is_plain = steps.iter().all(|(step, _)| matches!(step, Step::Name(_) | Step::Anywhere(_)));
+        if !is_search || !is_plain || self.envelope.is_null() && self.is_one_object() {
+            return self.query(path);
+        }
+        let mut outside = self.envelope.clone();
+        outside.as_object_mut().into_iter().flat_map(|members| members.values_mut()).for_each(clear_lists);
+        let text = |value: &Value| value.get(VALUE).filter(|text| self.is_xml() && text.is_string()).cloned();
+        Ok(path.select(&outside).into_iter().map(|value| text(value).unwrap_or_else(|| value.clone())).collect())
+    }
+
     pub fn first_row(&self) -> Result<Option<Value>> {
-        Ok(self.rows.first().values(true)?.pop())
+        Ok(self.unfiltered.first().values(true)?.pop())
     }
 
     /// The last row before any filter.
     pub fn last_row(&self) -> Result<Option<Value>> {
-        let row = self.last.values(true)?.pop();
+        let row = self.unfiltered.last().values(true)?.pop();
         Ok(row.map(|row| if row.is_object() { row } else { Value::from_iter([(VALUE, row)]) }))
+    }
+}
+
+/// Empties the lists of objects in a value. A list of scalars may be a cursor, and one of links may hold the next.
+fn clear_lists(value: &mut Value) {
+    match value {
+        Value::Array(items) if items.iter().any(|item| item.is_object() && values::next_link(item).is_none()) => {
+            items.retain(|item| values::next_link(item).is_some());
+        }
+        Value::Object(members) => members.values_mut().for_each(clear_lists),
+        _ => {}
     }
 }
 

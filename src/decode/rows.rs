@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::limits::{check_row, unreadable};
 use super::tape::{Kind, Node, Tape, VALUE_KEY};
+use super::window::Collector;
 use super::{body, csv, json, xml};
 use crate::model::Result;
 use crate::spool::{Blob, Spool};
@@ -53,6 +54,10 @@ pub struct Rows {
     last_start: u64,
     /// The size of the body that `blob` keeps in memory.
     held: usize,
+    /// Where each row is, unless there are too many to keep that.
+    pub(super) bounds: Option<Arc<[Range<u32>]>>,
+    /// CSV lines whose cells are all empty. They are no rows, but the server counts them.
+    pub(super) empty_lines: usize,
 }
 
 impl Default for Rows {
@@ -68,7 +73,8 @@ impl Rows {
 
     fn run(body: &Blob, piece: &Piece, syntax: Syntax) -> Rows {
         let (blob, held) = (body.slice(piece.bytes.clone()), body.in_memory().map_or(0, |bytes| bytes.len()));
-        Rows { first_end: blob.len(), last_start: 0, blob, count: piece.count, syntax, pieces: None, held }
+        let (first_end, count) = (blob.len(), piece.count);
+        Rows { first_end, last_start: 0, blob, count, syntax, pieces: None, held, bounds: None, empty_lines: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -136,7 +142,7 @@ impl Rows {
                 let piece = Rows::run(&rows.blob, &pieces[index], rows.syntax.clone());
                 Rows { held: rows.held / count, ..piece }
             }
-            None => rows.clone(),
+            None => Rows { bounds: None, ..rows.clone() },
         })
     }
 
@@ -207,6 +213,15 @@ impl Rows {
         })
     }
 
+    /// A copy with only the rows that `keep` says yes to, in their order.
+    pub(super) fn filtered(&self, scratch: &std::path::Path, mut keep: impl FnMut(Node) -> bool) -> Result<Rows> {
+        let mut lines = Lines::new(scratch);
+        self.each_piece(|tape, rows| {
+            rows.iter().map(|&row| tape.node(row)).filter(|row| keep(*row)).try_for_each(|row| lines.push(row))
+        })?;
+        lines.finish(self.text_kind())
+    }
+
     pub(super) fn values(&self, typed: bool) -> Result<Vec<Value>> {
         let mut values = Vec::new();
         self.visit(|row| values.push(row.to_value(typed)))?;
@@ -253,6 +268,31 @@ impl Rows {
     }
 }
 
+/// Rows written out as lines of JSON.
+pub(super) struct Lines {
+    collector: Collector,
+    cutter: Cutter,
+    line: Vec<u8>,
+}
+
+impl Lines {
+    pub fn new(scratch: &std::path::Path) -> Lines {
+        Lines { collector: Collector::new(scratch), cutter: Cutter::default(), line: Vec::new() }
+    }
+
+    pub fn push(&mut self, row: Node) -> Result<()> {
+        self.line.clear();
+        row.write_json(&mut self.line);
+        self.line.push(b'\n');
+        self.cutter.row(self.collector.push(&self.line)?)
+    }
+
+    /// `text` is the kind that the rows' strings have.
+    pub fn finish(self, text: Kind) -> Result<Rows> {
+        Ok(self.cutter.finish(&self.collector.finish()?, Syntax::Lines(text)))
+    }
+}
+
 /// Is told where each row is, and remembers only enough to cut them into pieces.
 #[derive(Default)]
 pub(super) struct Cutter {
@@ -260,6 +300,9 @@ pub(super) struct Cutter {
     open: Piece,
     first: Range<u64>,
     last_start: u64,
+    /// Of the first rows, from the start of the very first.
+    bounds: Vec<Range<u32>>,
+    pub empty_lines: usize,
 }
 
 impl Cutter {
@@ -279,10 +322,16 @@ impl Cutter {
         }
         (self.last_start, self.open.bytes.end) = (bytes.start, bytes.end);
         self.open.count += 1;
+        if self.bounds.len() < PIECE_ROWS
+            && let Ok(end) = u32::try_from(bytes.end - self.first.start)
+        {
+            self.bounds.push((bytes.start - self.first.start) as u32..end);
+        }
     }
 
     /// Adds rows that come after its own.
     pub fn append(&mut self, later: Cutter) {
+        let empty_lines = self.empty_lines + later.empty_lines;
         if self.open.count == 0 {
             *self = later;
         } else if later.open.count > 0 {
@@ -290,6 +339,7 @@ impl Cutter {
             self.full.extend(later.full);
             self.last_start = later.last_start;
         }
+        self.empty_lines = empty_lines;
     }
 
     pub fn finish(self, body: &Blob, syntax: Syntax) -> Rows {
@@ -300,6 +350,8 @@ impl Cutter {
             pieces: (!self.full.is_empty()).then(|| self.full.iter().chain([&self.open]).map(shifted).collect()),
             first_end: self.first.end - start,
             last_start: self.last_start - start,
+            bounds: (self.bounds.len() == count).then(|| self.bounds.into()),
+            empty_lines: self.empty_lines,
             ..Rows::run(body, &Piece { bytes: start..self.open.bytes.end, count }, syntax)
         }
     }

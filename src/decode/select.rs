@@ -2,18 +2,20 @@
 
 use serde_json::Value;
 
-use super::find::TOP_LEVEL;
+use super::cut_list::CutLists;
+use super::find::{SECOND_OF_PAIR, TOP_LEVEL};
 use super::outline::{Part, Place};
-use super::rows::{Cutter, Rows, Syntax};
+use super::rows::{Lines, Rows, Syntax};
 use super::tape::{Kind, Node, Tape, VALUE_KEY};
-use super::window::Collector;
-use crate::model::{Error, Path, Result, Step};
+use crate::model::{Error, Path, Result, Step, words};
 
 pub struct Document {
     pub root: Part,
     /// The document as one row. CSV and NDJSON, whose root is a list, have none.
     pub whole: Option<Rows>,
     pub xml: bool,
+    /// Where the document is `[{facts}, [rows]]`, those two.
+    pub pair: Option<(Value, Rows)>,
 }
 
 #[derive(Default)]
@@ -27,6 +29,8 @@ pub struct Selection {
     pub place: Option<Place>,
     /// False if the path led nowhere, as opposed to an empty list or a null.
     pub matched: bool,
+    /// The path led to `false`, `""` or `{}`, which give no rows but are no list either.
+    pub is_void: bool,
 }
 
 impl Document {
@@ -46,7 +50,15 @@ impl Document {
         Ok(at)
     }
 
-    pub fn select(&self, path: &Path, scratch: &std::path::Path) -> Result<Selection> {
+    /// The rows at `path`, less those from the first `skip` items of the list.
+    pub fn select(&self, path: &Path, skip: usize, scratch: &std::path::Path) -> Result<Selection> {
+        let skipped = |rows: Rows| {
+            let mut index = 0..;
+            if skip == 0 { Ok(rows) } else { rows.filtered(scratch, |_| index.next() >= Some(skip)) }
+        };
+        if let Some((_, rows)) = self.pair.as_ref().filter(|_| path.as_str() == SECOND_OF_PAIR) {
+            return Ok(Selection { rows: skipped(rows.clone())?, matched: true, ..Selection::default() });
+        }
         let top_level = path.as_str() == TOP_LEVEL && matches!(self.root, Part::List(_));
         let steps = if top_level { Vec::new() } else { path.steps() };
         let (mut part, mut place) = (&self.root, Place::new());
@@ -64,16 +76,15 @@ impl Document {
         let all = rest.is_empty() || itemwise && matches!(rest, [(Step::Each, _)]);
         let plain =
             |rows: Rows| Ok(Selection { rows, place: Some(place.clone()), matched: true, ..Selection::default() });
+        let void = || plain(Rows::default()).map(|selection| Selection { is_void: true, ..selection });
         let list = match part {
             Part::Scalar(Value::Null) => return Ok(Selection { matched: all || itemwise, ..Selection::default() }),
-            Part::List(rows) if all => return plain(self.with_header(rows, &place)?),
+            Part::List(rows) if all => return plain(skipped(self.with_header(rows, &place)?)?),
             Part::List(rows) => Some(self.with_header(rows, &place)?),
-            Part::Object(object) if rest.is_empty() && object.members.is_empty() => return plain(Rows::default()),
+            Part::Object(object) if rest.is_empty() && object.members.is_empty() => return void(),
             Part::Object(object) if rest.is_empty() || self.xml && all => return plain(object.row.clone()),
             Part::Object(object) => (self.xml && itemwise).then(|| object.row.clone()),
-            Part::Scalar(value) if all && (*value == false || *value == "") && !place.is_empty() => {
-                return plain(Rows::default());
-            }
+            Part::Scalar(value) if all && (*value == false || *value == "") && !place.is_empty() => return void(),
             Part::Scalar(Value::String(text)) if all && !self.xml && !place.is_empty() => {
                 return Err(Error::new(format!(
                     "{path} holds no rows, but the text: {}",
@@ -88,6 +99,7 @@ impl Document {
         let self_contained =
             !rest.iter().any(|(step, text)| matches!(step, Step::Filter | Step::Other) && text.contains('$'));
         if let Some(list) = list.as_ref().filter(|_| (itemwise || by_name) && self_contained) {
+            let list = &skipped(list.clone())?;
             let steps: Vec<_> =
                 by_name.then_some((Step::Each, "[*]")).into_iter().chain(rest.iter().cloned()).collect();
             let mut copier = Copier::new(&steps, self.xml, path, list.text_kind(), scratch)?;
@@ -104,7 +116,8 @@ impl Document {
         let (mut tape, mut copier) = (Tape::default(), Copier::new(&steps, self.xml, path, text, scratch)?);
         let root = self.parse(&mut tape)?;
         copier.copy(&mut tape, root, false)?;
-        Ok(Selection { place: list.map(|_| place), ..copier.finish()? })
+        let copied = copier.finish()?;
+        Ok(Selection { place: list.map(|_| place), rows: skipped(copied.rows.clone())?, ..copied })
     }
 
     /// Rows that are arrays take their column names from a list beside them, as in `{"columns": […], "rows": […]}`.
@@ -117,7 +130,7 @@ impl Document {
             && rows.blob().slice(0..256).bytes()?.trim_ascii_start().starts_with(b"[")
         {
             let mut taken = Default::default();
-            let name = |column: &Value| Some(super::unused(column.get("name").unwrap_or(column).as_str()?, &mut taken));
+            let name = |column: &Value| Some(words::unused(column.get("name").unwrap_or(column).as_str()?, &mut taken));
             rows.syntax = Syntax::Json { header: columns.values(false)?.iter().map(name).collect() };
         }
         Ok(rows)
@@ -212,11 +225,9 @@ fn walk(node: Node, steps: &[Step], xml: bool, found: &mut Vec<u32>) {
     }
 }
 
-/// Rows written out as lines of JSON.
 struct Output {
     query: Query,
-    collector: Collector,
-    cutter: Cutter,
+    lines: Lines,
 }
 
 /// Copies out what a path selects.
@@ -229,13 +240,15 @@ struct Copier {
     /// Whether a match that is a list stands for its items.
     spread: bool,
     text: Kind,
-    line: Vec<u8>,
+    /// The names on the way to the rows, at which a list may say that it is cut.
+    names: Vec<String>,
+    cut_lists: CutLists,
 }
 
 impl Copier {
     fn new(steps: &[(Step, &str)], xml: bool, path: &Path, text: Kind, scratch: &std::path::Path) -> Result<Copier> {
         let query = |steps: &[(Step, &str)]| Query::new(steps, xml, path);
-        let output = |query| Output { query, collector: Collector::new(scratch), cutter: Cutter::default() };
+        let output = |query| Output { query, lines: Lines::new(scratch) };
         let unfiltered: Vec<_> =
             steps.iter().map(|step| if step.0 == Step::Filter { (Step::Each, "[*]") } else { step.clone() }).collect();
         let mut outputs = vec![output(query(steps)?)];
@@ -246,19 +259,23 @@ impl Copier {
             |(step, text): &(Step, &str)| *step == Step::Each || *step == Step::Other && text.contains([':', '*', '?']);
         let named = unfiltered.len() - unfiltered.iter().rev().take_while(|step| many(step)).count();
         let probe = query(&unfiltered[..if named == 0 { unfiltered.len().min(1) } else { named }])?;
-        Ok(Copier { outputs, probe, matched: false, spread: named == steps.len(), text, line: Vec::new() })
+        let name = |(step, _): &(Step, &str)| if let Step::Name(name) = step { Some(name.clone()) } else { None };
+        let (names, spread) = (steps.iter().filter_map(name).collect(), named == steps.len());
+        Ok(Copier { outputs, probe, matched: false, spread, text, names, cut_lists: CutLists::default() })
     }
 
     fn copy(&mut self, tape: &mut Tape, at: u32, item: bool) -> Result<()> {
         self.matched = self.matched || !self.probe.run(tape, at, item, self.text).is_empty();
-        for output in &mut self.outputs {
-            for found in output.query.run(tape, at, item, self.text) {
+        for (index, output) in self.outputs.iter_mut().enumerate() {
+            let all_found = output.query.run(tape, at, item, self.text);
+            let gives_rows = index == 0 && !all_found.is_empty();
+            if gives_rows && let Some(list) = self.cut_lists.find(tape.node(at), &self.names, item) {
+                return Err(CutLists::refusal(&list));
+            }
+            for found in all_found {
                 let found = tape.node(found);
                 for row in found.items().filter(|_| self.spread).chain((!self.spread).then_some(found)) {
-                    self.line.clear();
-                    row.write_json(&mut self.line);
-                    self.line.push(b'\n');
-                    output.cutter.row(output.collector.push(&self.line)?)?;
+                    output.lines.push(row)?;
                 }
             }
         }
@@ -266,10 +283,7 @@ impl Copier {
     }
 
     fn finish(self) -> Result<Selection> {
-        let rows = |output: Output| {
-            Ok::<_, Error>(output.cutter.finish(&output.collector.finish()?, Syntax::Lines(self.text)))
-        };
-        let mut outputs = self.outputs.into_iter().map(rows);
+        let mut outputs = self.outputs.into_iter().map(|output| output.lines.finish(self.text));
         let (rows, unfiltered) = (outputs.next().transpose()?.unwrap_or_default(), outputs.next().transpose()?);
         Ok(Selection { rows, unfiltered, matched: self.matched, ..Selection::default() })
     }

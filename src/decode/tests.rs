@@ -333,7 +333,7 @@ fn a_body_on_disk_reads_as_it_does_in_memory() {
         let mut ids = Vec::new();
         page.rows.pick(&["id".into()], &mut |values| ids.push(values[0].clone().unwrap())).unwrap();
         assert_eq!(ids, (0..9000).collect::<Vec<_>>());
-        assert_eq!((page.digest, page.rows.memory()), (read(&body, "", &Reading::default()).unwrap().digest, 0));
+        assert_eq!((page.digest(), page.rows.memory()), (read(&body, "", &Reading::default()).unwrap().digest(), 0));
     }
 }
 

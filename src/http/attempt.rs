@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use http::Method;
-use http::header::CONTENT_TYPE;
 use http_auth::DigestClient;
 
 use super::body::Gunzip;
@@ -145,15 +144,9 @@ impl Attempt<'_> {
             }
         }
         let (body, elapsed) = (body.finish()?, began.elapsed());
-        // JSON that has not even begun is believed only when it comes twice.
-        let is_json =
-            || headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).is_some_and(|it| it.contains("json"));
-        let is_doubtful =
-            || status == 200 && body.is_empty() && self.number == 1 && hop.method == Method::GET && is_json();
-        if status < 300
-            && body::ends_with_connection(incoming.version(), &headers)
-            && (is_doubtful() || body::is_unfinished_json(&body))
-        {
+        let has_no_length = status < 300 && body::ends_with_connection(incoming.version(), &headers);
+        let may_be_cut = has_no_length && status == 200 && hop.method != Method::HEAD && body::may_be_cut(&body);
+        if has_no_length && body::is_unfinished_json(&body) {
             return Ok(self.broke(Fault::cut_short("the connection closed in the middle of its JSON"), hop, began));
         }
         slot.lane.last_length = body.len().try_into().unwrap_or_default();
@@ -172,6 +165,7 @@ impl Attempt<'_> {
             attempts: self.number,
             foreign: !trusted,
             redirected: hop.redirects > 0,
+            may_be_cut,
         };
         Ok(Outcome::Answered(Box::new(response), quota))
     }

@@ -140,10 +140,17 @@ pub fn opening(body: &Blob) -> String {
 
 /// Whether only the closing of the connection ends a body, so that HTTP cannot tell a whole one from a part.
 pub fn ends_with_connection(version: Version, headers: &HeaderMap) -> bool {
-    let closes = headers.get(header::CONNECTION).is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"close"));
-    (closes || version == Version::HTTP_10)
+    version <= Version::HTTP_11
         && !headers.contains_key(header::CONTENT_LENGTH)
         && !headers.contains_key(header::TRANSFER_ENCODING)
+}
+
+/// Whether a body that HTTP cannot vouch for is empty, or is lines of text whose last is not ended. A cut in JSON or XML
+/// shows by itself.
+pub fn may_be_cut(body: &Blob) -> bool {
+    let (start, end) = (opening(&body.slice(0..4096)), opening(&body.slice(body.len().saturating_sub(1)..body.len())));
+    let is_lines = !start.trim_start().starts_with(['[', '{', '<']) && start.contains(['\n', ',', ';', '\t']);
+    body.is_empty() || is_lines && !start.contains('\0') && !end.ends_with(['\n', '\r'])
 }
 
 /// Whether a body is good JSON or NDJSON until it stops in the middle of a value.

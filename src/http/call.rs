@@ -71,6 +71,11 @@ pub trait Source: Sync {
         true
     }
 
+    /// A limit on retries below that of the settings.
+    fn most_retries(&self) -> u32 {
+        u32::MAX
+    }
+
     /// What must be done once a call has its turn, before it goes out. If that fails, it does not.
     fn leaving(&self) -> Option<BoxFuture<'_, Result<()>>> {
         None
@@ -108,6 +113,8 @@ pub struct Response {
     /// The URL is on another origin, so it was sent no credentials.
     pub foreign: bool,
     pub redirected: bool,
+    /// Only the closing of the connection ended its body, at a place where that need not have been the end.
+    pub may_be_cut: bool,
 }
 
 impl Response {

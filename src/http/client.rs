@@ -79,6 +79,14 @@ impl Client {
         refusal::of_response(response, &self.shared.secrets)
     }
 
+    /// Waits as before retry `number` of a call whose answer had a good status and was of no use.
+    pub async fn wait_to_retry(&self, url: &Url, number: u32, tally: &Tally) {
+        let wait = retry::wait(&self.shared.settings.retry, number, None, fastrand::f64());
+        tally.retries.fetch_add(1, Relaxed);
+        (self.shared.notes)(Note::Retry { url: url.clone(), why: "the answer was not a page".into(), wait });
+        tokio::time::sleep(wait).await;
+    }
+
     /// Whether this host has sent a 429.
     pub fn was_throttled(&self, url: &Url) -> bool {
         lock(&self.shared.gates).get(&url.origin()).is_some_and(|gate| gate.was_throttled())
@@ -99,6 +107,7 @@ impl Client {
         let ticket = rank(shared.tickets.fetch_add(1, Relaxed));
         let (mut retries, mut renewals, mut stale) = (0u32, 0u32, 0);
         let (mut resume, mut refused): (Option<Hop>, Vec<Lease>) = (None, Vec::new());
+        let mut unsure_length = None;
         loop {
             if !source.is_wanted() {
                 return Err(Error::new("the call is no longer wanted"));
@@ -117,7 +126,7 @@ impl Client {
             resume = (!call.repeatable && hop.redirects > 0).then(|| hop.clone());
             // Once it has been turned into a GET, what is left of it is a read.
             let repeatable = call.repeatable || !hop.original;
-            let may_retry = retries < policy.retries && source.is_wanted();
+            let may_retry = retries < policy.retries.min(source.most_retries()) && source.is_wanted();
             let (why, wait) = match outcome {
                 Outcome::Stale => {
                     stale += 1;
@@ -145,6 +154,13 @@ impl Client {
                     }
                     retries += 1;
                     (refusal::status_line(response.status), retry::wait(policy, retries, quota.wait, fastrand::f64()))
+                }
+                // A body that may have been cut off is believed when it comes twice.
+                Outcome::Answered(response, _)
+                    if may_retry && repeatable && response.may_be_cut && unsure_length != Some(response.body.len()) =>
+                {
+                    (retries, unsure_length) = (retries + 1, Some(response.body.len()));
+                    ("the connection closed where the body may not have ended".into(), Duration::ZERO)
                 }
                 Outcome::Answered(response, _) => return Ok(*response),
             };

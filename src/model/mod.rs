@@ -4,6 +4,7 @@ mod auth;
 pub mod credentials;
 mod error;
 mod escaped;
+mod evidence;
 mod job;
 mod names;
 mod options;
@@ -23,6 +24,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use auth::{Auth, Grant, OAuth2};
 pub use error::{Error, Result};
+pub use evidence::Evidence;
 pub use job::{Backoff, HttpSettings, Job, Retry, RetryRule, Settings, Split, Tls};
 pub use names::Names;
 pub use options::{ColumnType, Format, Nested, Options, SchemaSource, Shape, Total, Wait};

@@ -16,6 +16,8 @@ pub struct Options {
     /// Statuses that mean "no rows" on a walk's first call.
     pub ignore: Vec<u16>,
     pub fail_when: Option<Path>,
+    /// `fail_when = false`: a field or header that says the answer is incomplete is about something else.
+    pub ignores_status: bool,
     pub read: Option<bool>,
     pub send: Option<bool>,
     pub table: Option<bool>,

@@ -118,8 +118,9 @@ impl Secrets {
             serde_json::Value::String(text) => *text = self.mask(text),
             serde_json::Value::Array(items) => items.iter_mut().for_each(|item| self.mask_report(item)),
             serde_json::Value::Object(members) => {
-                let is_text =
-                    |name: &str| !["name", "file", "depends_on", "status", "method", "started"].contains(&name);
+                let is_text = |name: &str| {
+                    !["name", "file", "depends_on", "status", "evidence", "method", "started"].contains(&name)
+                };
                 members.iter_mut().filter(|(name, _)| is_text(name)).for_each(|(_, member)| self.mask_report(member));
             }
             _ => {}

@@ -102,6 +102,15 @@ pub fn list<'a>(candidates: impl IntoIterator<Item = &'a str>) -> String {
     format!("use one of: {}{more}", candidates[..candidates.len().min(SHOWN)].join(", "))
 }
 
+/// `name`, or failing that `name_2`, `name_3` and so on. The result is added to `taken`.
+pub fn unused(name: &str, taken: &mut foldhash::HashSet<String>) -> String {
+    // Trying every number would take quadratic time on a header that has one name throughout.
+    let numbered = (2..100).chain(taken.len()..).map(|number| format!("{name}_{number}"));
+    let free = std::iter::once(name.to_string()).chain(numbered).find(|name| !taken.contains(name)).unwrap_or_default();
+    taken.insert(free.clone());
+    free
+}
+
 /// `1,200 rows`
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })

@@ -1,226 +1,263 @@
-//! How a request with no paging function might page, going by its first page and its own parameters.
+//! The ways in which a request with no paging function might page, the likeliest first.
 //!
-//! A guess only has to be likely. The walk tries each in turn and fails if none brings new rows.
+//! A guess only has to be worth a call. The search believes none until the server has borne it out.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::Value;
 
-use super::conventions::{self as known, Trust, matches};
-use super::signals::{Cursor, Field, Signals};
+use super::doubts::{Doubts, Ending};
+use super::facts::Facts;
+use super::own_counter::{self, in_select, sent};
+use super::signals::Signal;
+use super::strategy::Strategy;
+use super::totals::LARGEST_TOTAL;
 use super::{Mode, OwnParameter, Rules};
-use crate::model::{Counter, Locator, Paging, Unit, value, words};
+use crate::model::{Paging, Unit, value, words};
+use crate::vocabulary::parameters::{self, Role};
+use crate::vocabulary::{Meaning, Trust, structure};
 
-#[derive(Debug, Clone, PartialEq)]
+/// An envelope with more unexplained values than this is mostly data.
+const MOST_TOKENS: usize = 8;
+
+#[derive(Debug, Clone)]
 pub struct Guess {
-    pub paging: Paging,
-    /// The query parameter to set, and the text around the value in it. A link needs none.
-    pub parameter: Option<String>,
-    pub around: (String, String),
-    /// Neither the request nor the response named this way, so it is held to stricter checks.
-    pub blind: bool,
+    pub strategy: Strategy,
+    pub proof: Proof,
+    pub basis: Basis,
+}
+
+/// What the server must show, besides new rows on page two.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Proof {
+    None,
+    /// The offset of the last row brings that row first. A filter would not.
+    Overlap,
+    /// The first page number repeats the response, and the next has none of its rows.
+    FirstPage,
+    /// The first row's value brings the second row first.
+    Keyset,
+    /// The call as written still gives page one, so the new rows came because of the guess.
+    Control,
+}
+
+/// What a guess rests on.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Basis {
+    /// The request or the response names this very way, so an empty page two is the end.
+    Named,
+    /// Something suggests more, and this is a usual way to ask for it.
+    Usual,
+    /// Only the number of rows suggests more. Such calls are few, and are not retried.
+    Probe,
 }
 
 impl Guess {
-    fn new(paging: Paging, parameter: &str) -> Guess {
-        Guess { paging, parameter: Some(parameter.into()), around: Default::default(), blind: false }
-    }
-
-    /// Whether it counts rows in a parameter that may well be a filter on times or ids.
-    pub fn is_vague_offset(&self) -> bool {
-        let is_vague =
-            self.parameter.as_ref().is_some_and(|name| matches(known::VAGUE_PARAMETERS, &words::squash(name)));
-        matches!(self.paging, Paging::Count(Counter { unit: Unit::Rows, .. })) && (self.blind || is_vague)
-    }
-
-    /// The job file's line that says the same.
-    pub fn line(&self) -> String {
-        let name = self.parameter.as_deref().unwrap_or("next");
-        let is_bare = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
-        let key = if is_bare { name.into() } else { Value::from(name).to_string() };
-        format!("query.{key} = {}", Value::from(format!("{}{{{{{}}}}}{}", self.around.0, self.paging, self.around.1)))
+    pub fn new(strategy: Strategy, proof: Proof, basis: Basis) -> Guess {
+        Guess { strategy, proof, basis }
     }
 }
 
-/// Likeliest first. `more` is whether anything says that there are more rows, and `has_total` whether a total does.
-pub fn guesses(rules: &Rules, signals: &Signals, rows: u64, more: bool, has_total: bool) -> Vec<Guess> {
-    let size = signals.size.or_else(|| own_size(rules).map(|(_, size)| size));
-    let mut all = Vec::new();
-    if let Some(link) = &signals.link {
-        let from = link.field.locator().unwrap_or(Locator::Header("Link".into()));
-        all.push(Guess { parameter: None, ..Guess::new(Paging::NextUrl(from), "") });
-        // A link that fails is the server's fault, and no other way would be more to be trusted.
-        return all;
+pub fn guesses(rules: &Rules, first: &Facts, doubts: &Doubts) -> Vec<Guess> {
+    if doubts.ending == Ending::Sure && doubts.certain.is_none() {
+        return Vec::new();
     }
-    let usable = |cursor: &&Cursor| cursor.trust != Trust::Position || more;
-    let cursors: Vec<Guess> =
-        signals.cursors.iter().filter(usable).take(2).flat_map(|cursor| from_cursor(rules, cursor, rows)).collect();
-    // The request's own counter goes first, since it can read ahead, unless the server gives values for it.
-    all.extend(
-        own_counters(rules).filter(|own| cursors.first().is_none_or(|cursor| cursor.parameter != own.parameter)),
-    );
-    all.extend(cursors);
-    all.extend(from_echo(rules, signals, size, more));
-    if more {
-        all.extend(blind(rules, signals, size, has_total));
+    let is_open = doubts.ending < Ending::Said || doubts.certain.is_some();
+    let (named, unnamed): (Vec<&Signal>, Vec<&Signal>) =
+        first.signals.pointers().into_iter().partition(|signal| signal.pointer() < Some(Trust::Unknown));
+    let is_tried = |signal: &&Signal| is_open || signal.pointer() <= Some(Trust::Likely);
+    let named: Vec<&Signal> = named.into_iter().filter(is_tried).take(MOST_TOKENS).collect();
+    if let Some(link) = named.iter().find(|signal| signal.is_link && signal.pointer() <= Some(Trust::Likely)) {
+        // A link that fails is the server's fault, and no other way would be more to be trusted.
+        return by_pointer(rules, first, link, Basis::Named);
+    }
+    let mut all: Vec<Guess> = named.iter().flat_map(|signal| by_pointer(rules, first, signal, Basis::Named)).collect();
+    if is_open {
+        // The request's own counter goes first, since it can read ahead, unless the server gives values for it.
+        let is_given = |own: &Guess| all.first().is_some_and(|it| it.strategy.parameter == own.strategy.parameter);
+        let (given, own): (Vec<Guess>, Vec<Guess>) = own_counter::guesses(rules, first).into_iter().partition(is_given);
+        all = [own, all, given, by_echo(rules, first, doubts)].concat();
+        let unnamed: Vec<&Signal> = unnamed.into_iter().chain(numbers(first)).take(MOST_TOKENS).collect();
+        all.extend(unnamed.iter().flat_map(|signal| by_pointer(rules, first, signal, Basis::Named)));
+        // A value of the last row is a cursor more likely than a list pages by a usual counter.
+        let tokens = named.iter().chain(&unnamed).filter(|signal| signal.pointer().is_some());
+        let (keys, others): (Vec<&Signal>, Vec<&Signal>) =
+            tokens.partition(|it| first.is_in_last_row(&value::text(&it.value)));
+        all.extend(keys.iter().flat_map(|signal| by_pointer(rules, first, signal, Basis::Usual)));
+        all.extend(by_usual_counters(rules, first, doubts));
+        all.extend(others.iter().flat_map(|signal| by_pointer(rules, first, signal, Basis::Usual)));
     }
     let mut seen = std::collections::HashSet::new();
-    all.retain(|guess| seen.insert(guess.line()));
-    all.sort_by_key(|guess| Some(&*guess.line()) != rules.found());
+    all.retain(|guess| is_allowed(rules, &guess.strategy) && seen.insert(guess.strategy.line()));
     all
 }
 
-/// Whether the request asks for a page other than the first, which is then all that it wants.
-pub fn is_as_written(rules: &Rules) -> bool {
-    let is_later = |own: &&OwnParameter| own.value.as_ref().is_none_or(|value| value.trim().parse::<u64>().is_ok());
-    own_counter(rules).is_none() && enabled(rules).filter(is_later).any(|own| known::is_paging_parameter(&own.name))
+pub fn is_allowed(rules: &Rules, strategy: &Strategy) -> bool {
+    match rules.mode {
+        Mode::Guess => true,
+        Mode::Follow => strategy.parameter.as_ref().is_none_or(|name| rules.own.iter().any(|own| own.name == *name)),
+        Mode::Check | Mode::Once => false,
+    }
 }
 
-pub fn own_counter(rules: &Rules) -> Option<Guess> {
-    own_counters(rules).next()
-}
-
-/// Each literal first page or offset among the request's own parameters.
-fn own_counters(rules: &Rules) -> impl Iterator<Item = Guess> {
-    let size = own_size(rules).map(|(_, size)| size);
-    let literal = move |own: &OwnParameter| {
-        let (name, start) = (words::squash(&own.name), own.value.as_deref()?.trim().parse().ok()?);
-        let unit = match start {
-            0 | 1 if matches(known::PAGE_PARAMETERS, &name) || name == "p" && size.is_some() => Unit::Pages,
-            0 if matches(known::OFFSET_PARAMETERS, &name) => Unit::Rows,
-            0 | 1 if matches(known::INDEX_PARAMETERS, &name) => Unit::Rows,
-            0 | 1 if matches(known::VAGUE_PARAMETERS, &name) && size.is_some() => Unit::Rows,
-            _ => return None,
-        };
-        Some(Guess::new(count(unit, size, start), &own.name))
-    };
-    enabled(rules).filter_map(literal).chain(in_query_text(rules, true))
-}
-
-/// Whether the request has this parameter and leaves it for us to fill.
-fn is_free(own: &&OwnParameter) -> bool {
-    own.disabled || own.value.as_deref() == Some("")
-}
-
-fn enabled(rules: &Rules) -> impl Iterator<Item = &OwnParameter> {
-    rules.own.iter().filter(|own| !own.disabled)
-}
-
-pub fn own_size(rules: &Rules) -> Option<(&str, u64)> {
-    let mut sizes = enabled(rules).filter(|own| matches(known::SIZE_PARAMETERS, &words::squash(&own.name)));
-    sizes.find_map(|own| Some((own.name.as_str(), own.value.as_deref()?.trim().parse().ok().filter(|size| *size > 0)?)))
-}
-
-fn count(unit: Unit, size: Option<u64>, start: u64) -> Paging {
-    Paging::Count(Counter { unit, size, start, step: None, until_empty: size.is_none() })
-}
-
-/// `select … STARTPOSITION 1 MAXRESULTS 100`, where the offset is part of a query's text.
-fn in_query_text(rules: &Rules, must_be_written: bool) -> Option<Guess> {
-    static SELECT: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?is)^(.*?)(\s+startposition\s+(\d+))?(\s+maxresults\s+(\d+))?\s*$").ok());
-    let is_select =
-        |own: &&OwnParameter| own.value.as_ref().is_some_and(|text| text.to_lowercase().starts_with("select "));
-    let own = enabled(rules).find(is_select)?;
-    let found = SELECT.as_ref()?.captures(own.value.as_deref()?)?;
-    let part = |at| found.get(at).map_or("", |part| part.as_str());
-    (part(3) == "1" || part(3).is_empty() && !must_be_written).then(|| Guess {
-        around: (format!("{} STARTPOSITION ", part(1)), part(4).into()),
-        ..Guess::new(count(Unit::Rows, part(5).parse().ok(), 1), &own.name)
+/// Numbers that say where the next page starts, if they say anything: the rows so far, a 2, a key, or a huge token.
+fn numbers(first: &Facts) -> impl Iterator<Item = &Signal> {
+    let count = first.count();
+    first.signals.all().filter(move |signal| {
+        let is_position = |number| [count, count + 1].contains(&number) || number == 2 || number >= LARGEST_TOTAL;
+        let may_point = |number| is_position(number) || first.is_in_last_row(&value::text(&signal.value));
+        signal.meaning == Meaning::Rows(Trust::Unknown)
+            && count > 0
+            && value::count(&signal.value).is_some_and(may_point)
     })
 }
 
-/// Where a cursor might go back: in a parameter that the request already has, a usual one, or one named after it.
-fn from_cursor(rules: &Rules, cursor: &Cursor, rows: u64) -> Vec<Guess> {
-    let Some(from) = cursor.said.field.locator() else { return Vec::new() };
-    let name = cursor.said.field.name();
-    let mut names: Vec<String> = Vec::new();
-    if words::squash(name) == "next" {
-        match value::count(&cursor.said.value) {
-            Some(2) => names.push("page".into()),
-            Some(number) if number == rows => names.push("offset".into()),
-            _ => {}
-        }
-    }
-    names.extend(cursor.parameters.iter().map(|name| name.to_string()));
-    names.extend(without_next(name));
-    names.extend([name.into(), "cursor".into()]);
-    let is_cursor = |own: &&OwnParameter| known::is_cursor_parameter(&own.name);
-    let is_listed = |own: &&OwnParameter| names.iter().any(|name| words::squash(name) == words::squash(&own.name));
-    let own =
-        rules.own.iter().filter(|own| is_listed(own) || is_cursor(own)).filter(is_free).map(|own| own.name.clone());
-    let mut names: Vec<String> = own.chain(names.iter().cloned()).collect();
-    // A parameter that the request already fills, such as a date in `after`, is a filter until all else has failed.
-    let is_filter = |name: &String| {
-        enabled(rules).any(|own| own.name == *name && !is_free(&own) && !known::is_paging_parameter(name))
+/// Where a pointer might go: in a parameter that its name or the request suggests, or else in a usual one.
+fn by_pointer(rules: &Rules, first: &Facts, signal: &Signal, basis: Basis) -> Vec<Guess> {
+    let Some(from) = signal.field.locator().filter(|_| signal.is_link || !signal.field.name().contains(": ")) else {
+        return Vec::new();
     };
-    names.sort_by_key(is_filter);
-    names.iter().map(|name| Guess::new(Paging::Cursor { from: from.clone(), add: None }, name)).collect()
+    let trust = signal.pointer().unwrap_or(Trust::Unknown);
+    let proof = if trust <= Trust::Likely { Proof::None } else { Proof::Control };
+    let field = Some(signal.field.clone());
+    if signal.is_link {
+        let strategy = Strategy { parameter: None, field, ..Strategy::new(Paging::NextUrl(from), "") };
+        return vec![Guess::new(strategy, proof, basis)];
+    }
+    let names = if basis == Basis::Named {
+        named_parameters(rules, first, signal)
+    } else {
+        usual_parameters(rules, first, signal)
+    };
+    let paging = Paging::Cursor { from, add: None };
+    let guess = |name: &String| {
+        Guess::new(Strategy { field: field.clone(), ..Strategy::new(paging.clone(), name) }, proof, basis)
+    };
+    names.iter().map(guess).collect()
 }
 
-/// `next_page_token` gives `page_token`, and `nextPageToken` gives `pageToken`.
-fn without_next(name: &str) -> Option<String> {
-    let rest = name.get(4..).filter(|_| name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("next")))?;
-    let mut letters = rest.trim_start_matches(['_', '-']).chars();
-    let first = letters.next()?;
-    let first = if name.starts_with('N') { first } else { first.to_ascii_lowercase() };
-    Some(format!("{first}{}", letters.as_str()))
+fn named_parameters(rules: &Rules, first: &Facts, signal: &Signal) -> Vec<String> {
+    let (name, number) = (signal.field.name(), value::count(&signal.value));
+    let mut names: Vec<String> = Vec::new();
+    if words::squash(name) == "next" {
+        names.extend((number == Some(first.count())).then(|| "offset".into()));
+        names.extend((number == Some(2)).then(|| parameters::USUAL_PAGE.into()));
+    }
+    names.extend(parameters::for_cursor(name).iter().map(|name| name.to_string()));
+    names.extend(parameters::without_next(name));
+    names.push(name.into());
+    let is_named = signal.pointer().is_some_and(|trust| trust <= Trust::Likely);
+    let is_listed = |own: &&OwnParameter| {
+        names.iter().any(|name| words::squash(name) == words::squash(&own.name))
+            || is_named && parameters::role(&own.name) == Some(Role::Cursor)
+    };
+    let own = rules.own.iter().filter(|own| own.is_free()).filter(is_listed).map(|own| own.name.clone());
+    let mut names: Vec<String> = own.chain(names.iter().cloned()).collect();
+    // A parameter that the request already fills, such as a date in `after`, is a filter until all else has failed.
+    names.sort_by_key(|name| is_filled(rules, name) && !parameters::is_position(name));
+    names
+}
+
+fn usual_parameters(rules: &Rules, first: &Facts, signal: &Signal) -> Vec<String> {
+    let is_named = signal.pointer() < Some(Trust::Unknown) || first.is_in_last_row(&value::text(&signal.value));
+    let usual =
+        parameters::USUAL_CURSORS.iter().take(if is_named { usize::MAX } else { 1 }).map(|name| name.to_string());
+    let may_take_it =
+        |own: &&OwnParameter| own.is_free() && parameters::role(&own.name).is_none_or(|it| it == Role::Cursor);
+    let free = rules.own.iter().filter(may_take_it).filter(|own| is_named || parameters::role(&own.name).is_some());
+    free.take(MOST_TOKENS).map(|own| own.name.clone()).chain(usual.filter(|name| !is_filled(rules, name))).collect()
+}
+
+fn is_filled(rules: &Rules, name: &str) -> bool {
+    rules.own.iter().any(|own| own.name == name && !own.is_free())
+}
+
+fn size(rules: &Rules, first: &Facts) -> Option<u64> {
+    // An echo that equals a short page may only count that page.
+    let echo = first.signals.echo(Meaning::Size).map(|(_, size)| size).filter(|size| *size > first.count());
+    rules.own_size().map(|(_, size)| size).or(echo)
 }
 
 /// The response says which page or offset it is, so the server has such a parameter.
-fn from_echo(rules: &Rules, signals: &Signals, size: Option<u64>, more: bool) -> Vec<Guess> {
-    let mut guesses = Vec::new();
-    if let Some(offset) = signals.offset.as_ref().filter(|offset| offset.value <= 1 && (more || size.is_some())) {
-        guesses.extend(in_query_text(rules, false).filter(|_| words::squash(offset.field.name()) == "startposition"));
-        guesses.push(Guess::new(count(Unit::Rows, size, offset.value), offset.field.name()));
+fn by_echo(rules: &Rules, first: &Facts, doubts: &Doubts) -> Vec<Guess> {
+    let (size, mut strategies) = (size(rules, first), Vec::new());
+    if let Some((signal, start @ 0..=1)) = first.signals.echo(Meaning::Offset) {
+        strategies
+            .extend(rules.own.iter().filter_map(|own| in_select(own, &sent(first, &own.name)?, signal.field.name())));
+        strategies.push(Strategy::counting(Unit::Rows, size, start, signal.field.name()));
     }
-    if let Some(page) = signals.page.as_ref().filter(|page| page.value <= 1) {
-        let by = |name| Guess::new(count(Unit::Pages, size, page.value), name);
-        let is_parameter = matches(known::PAGE_PARAMETERS, &words::squash(page.field.name()));
-        guesses.extend(is_parameter.then(|| by(page.field.name())));
-        guesses.extend((is_parameter || more).then(|| by(known::BLIND_PAGE)));
-        guesses.extend(more.then(|| Guess { blind: true, ..by(known::BLIND_PAGE_NUMBER) }));
+    if let Some((signal, start @ 0..=1)) = first.signals.echo(Meaning::Page) {
+        let is_parameter = parameters::role(signal.field.name()) == Some(Role::Page);
+        let names =
+            [(signal.field.name(), is_parameter), (parameters::USUAL_PAGE, is_parameter || doubts.certain.is_some())];
+        let names = names.into_iter().filter(|(_, is_likely)| *is_likely);
+        strategies.extend(names.map(|(name, _)| Strategy::counting(Unit::Pages, size, start, name)));
     }
-    let is_wordpress = |field: &Field| matches!(field, Field::Header(name) if name.starts_with("x-wp-"));
-    if signals.page_totals.iter().any(|pages| is_wordpress(&pages.field)) {
-        guesses.push(Guess::new(count(Unit::Pages, size, 1), known::BLIND_PAGE));
+    strategies.into_iter().map(|strategy| Guess::new(strategy, Proof::None, Basis::Named)).collect()
+}
+
+/// The usual page and offset parameters, where something suggests more and nothing says how to ask.
+fn by_usual_counters(rules: &Rules, first: &Facts, doubts: &Doubts) -> Vec<Guess> {
+    let free = |role| rules.own.iter().filter(move |own| own.is_free() && parameters::role(&own.name) == Some(role));
+    let may_be_full = first.count() > 0 && first.count() >= rules.learned.longest() && !first.page.is_one_object();
+    let is_known_to_page =
+        rules.found_or_remembered().is_some() || free(Role::Page).chain(free(Role::Offset)).next().is_some();
+    let (basis, most) = match doubts {
+        _ if doubts.has_sign_without_pointer() => (Basis::Usual, usize::MAX),
+        Doubts { looks_capped: true, .. } => (Basis::Probe, usize::MAX),
+        Doubts { ending: Ending::Silent, .. } if may_be_full && is_known_to_page => (Basis::Probe, 0),
+        _ => return Vec::new(),
+    };
+    let size = size(rules, first);
+    let page = |name: &str| Guess::new(Strategy::counting(Unit::Pages, size, 1, name), Proof::FirstPage, basis);
+    let offset = |name: &str| Guess::new(Strategy::counting(Unit::Rows, size, 0, name), Proof::Overlap, basis);
+    let beside_size = |pairs: &[(&str, &str)]| {
+        let (name, _) = rules.own_size()?;
+        pairs.iter().find_map(|(size, other)| Some(format!("{}{other}", name.strip_suffix(size)?)))
+    };
+    let mut guesses: Vec<Guess> = free(Role::Page).map(|own| page(&own.name)).collect();
+    guesses.extend(free(Role::Offset).map(|own| offset(&own.name)));
+    let mut usual = Vec::new();
+    if first.signals.says_more().is_some() {
+        let strategy = Strategy::new(Paging::LastRow("id".into()), parameters::USUAL_LAST_ID);
+        usual.push(Guess::new(strategy, Proof::None, basis));
+    }
+    usual.push(page(parameters::USUAL_PAGE));
+    usual.extend(beside_size(parameters::SIZE_TO_OFFSET).map(|name| offset(&name)));
+    usual.extend(beside_size(parameters::SIZE_TO_PAGE).map(|name| page(&name)));
+    usual.extend(parameters::USUAL_OFFSETS.iter().map(|name| offset(name)));
+    // With no reason to look, only the way that has worked before is taken.
+    let is_known = |guess: &Guess| {
+        [0, 1].iter().any(|it| rules.found_or_remembered() == Some(&guess.strategy.starting_at(*it).line()))
+    };
+    guesses.extend(usual.into_iter().filter(|guess| most > 0 || is_known(guess)));
+    guesses.retain(|guess| guess.strategy.parameter.as_ref().is_none_or(|name| !is_filled(rules, name)));
+    if doubts.is_strong() {
+        guesses.extend(parameters::RARE_PAGES.iter().filter_map(|(name, before, after)| {
+            let around = match sent(first, name).filter(|text| !text.is_empty()) {
+                None => (before.to_string(), after.to_string()),
+                // The page goes in front of what the request has between the same brackets.
+                Some(text) => (before.to_string(), format!(",{}", text.strip_prefix(before.get(..1)?)?)),
+            };
+            let mut guess = page(name);
+            guess.strategy.around = around;
+            Some(guess)
+        }));
     }
     guesses
 }
 
-fn blind(rules: &Rules, signals: &Signals, size: Option<u64>, has_total: bool) -> Vec<Guess> {
-    let mut guesses = Vec::new();
-    if signals.flag.is_some() {
-        guesses.push(Guess::new(Paging::LastRow("id".into()), known::BLIND_LAST_ROW));
-    }
-    let named = |names: &'static [&str]| {
-        rules
-            .own
-            .iter()
-            .filter(move |own| is_free(own) && matches(names, &words::squash(&own.name)))
-            .map(|own| own.name.clone())
+/// The parameter may take the value of a number that rises from row to row, as some `offset`s do.
+pub fn by_keyset(first: &Facts, parameter: &str) -> Vec<Guess> {
+    let (Ok(Some(Value::Object(top))), Ok(Some(bottom))) = (first.page.first_row(), first.page.last_row()) else {
+        return Vec::new();
     };
-    // Page 1 is asked for first: it is either new, or shows that the server counts from one.
-    for name in named(known::PAGE_PARAMETERS).chain([known::BLIND_PAGE.into()]) {
-        guesses.extend([0, 1].map(|start| Guess::new(count(Unit::Pages, size, start), &name)));
-    }
-    let beside_size = own_size(rules).and_then(|(name, _)| {
-        known::SIZE_TO_OFFSET.iter().find_map(|(size, offset)| Some(format!("{}{offset}", name.strip_suffix(size)?)))
-    });
-    // Only a total would show that an offset counts something other than rows.
-    let unnamed = known::BLIND_OFFSETS.iter().filter(|_| has_total).map(|name| name.to_string());
-    let offsets = named(known::OFFSET_PARAMETERS).chain(beside_size).chain(unnamed);
-    guesses.extend(offsets.map(|name| Guess::new(count(Unit::Rows, size, 0), &name)));
-    guesses.retain(|guess| !rules.own.iter().any(|own| !is_free(&own) && Some(&own.name) == guess.parameter.as_ref()));
-    guesses.into_iter().map(|guess| Guess { blind: true, ..guess }).collect()
-}
-
-/// Whether the request may try this guess.
-pub fn is_allowed(rules: &Rules, guess: &Guess) -> bool {
-    match rules.mode {
-        Mode::Guess => true,
-        Mode::Follow => guess.parameter.as_ref().is_none_or(|name| rules.own.iter().any(|own| own.name == *name)),
-        Mode::Check | Mode::Once => false,
-    }
+    let rises = |(name, value): &(&String, &Value)| {
+        let rise = value.as_u64().zip(bottom[name.as_str()].as_u64()).and_then(|(top, bottom)| bottom.checked_sub(top));
+        first.count() > 1 && rise.is_some_and(|rise| rise + 1 >= first.count())
+    };
+    let mut columns: Vec<&String> = top.iter().filter(rises).map(|(name, _)| name).collect();
+    columns.sort_by_key(|name| !structure::is_identity(name) && !words::squash(name).ends_with("number"));
+    let guess = |column: &&String| {
+        Guess::new(Strategy::new(Paging::LastRow(column.to_string()), parameter), Proof::Keyset, Basis::Usual)
+    };
+    columns.iter().take(2).map(guess).collect()
 }

@@ -23,17 +23,22 @@ fn links(headers: &HeaderMap) -> Vec<(String, String)> {
         let header = String::from_utf8_lossy(header.as_bytes());
         let mut rest = &*header;
         while let Some((url, after)) = rest.split_once('<').and_then(|(_, link)| link.split_once('>')) {
-            let (mut parameters, relations);
+            let (mut relations, mut is_about_another) = (None, false);
+            let mut parameters;
             (parameters, rest) = until(after, ',');
-            relations = loop {
+            while !parameters.is_empty() {
                 let parameter;
                 (parameter, parameters) = until(parameters, ';');
-                match parameter.split_once('=') {
-                    Some((name, value)) if name.trim().eq_ignore_ascii_case("rel") => break value,
-                    _ if parameters.is_empty() => break "",
+                match parameter.split_once('=').map(|(name, value)| (name.trim().to_ascii_lowercase(), value)) {
+                    Some((name, value)) if name == "rel" => relations = relations.or(Some(value)),
+                    Some((name, value)) if name == "anchor" => {
+                        is_about_another |= !value.trim_matches([' ', '"']).is_empty()
+                    }
                     _ => {}
                 }
-            };
+            }
+            // An anchor makes it the link of another resource.
+            let relations = relations.filter(|_| !is_about_another).unwrap_or_default();
             let relations = relations.split([' ', '\t', '"', '\'']).filter(|relation| !relation.is_empty());
             links.extend(relations.map(|relation| (url.trim().into(), relation.to_ascii_lowercase())));
         }
@@ -63,6 +68,7 @@ mod tests {
         for (header, wanted) in [
             (r#"</a?x=1,2;3>; title="a, \"<b>; rel=next"; rel="prev",</b?y=1,2>;REL="last Next""#, Some("/b?y=1,2")),
             ("<https://h/2>; rel=next", Some("https://h/2")),
+            (r#"</a>; rel="next"; anchor="/other", </b>; anchor=""; rel=next"#, Some("/b")),
             (r#"</a>; rel="next-archive", <broken"#, None),
         ] {
             let headers = HeaderMap::from_iter([(http::header::LINK, header.parse().unwrap())]);

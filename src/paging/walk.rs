@@ -1,224 +1,266 @@
-//! One walk through a request's pages. With no paging function it tries the likely ways until one brings new rows.
+//! One walk through a request's pages: page one, a search for the way on, the rest of the pass, and the verdict on it.
 
-use super::conventions::Trust;
-use super::guess::{self, Guess};
-use super::signals::Signals;
-use super::trail::{DROP_AND_GO, Stuck, Trail};
-use super::{Facts, Mode, Next, Rules, Turn, Verdict};
-use crate::model::{Error, Paging, Result};
+use std::sync::Arc;
+
+use super::doubts::Ending;
+use super::facts::{Answer, Facts};
+use super::order::Order;
+use super::pass::{Cause, Pass, Start, Step};
+use super::search::{Findings, Progress, Search};
+use super::trial::Reply;
+use super::{Mode, Next, Outcome, PageRequest, Rules, Verdict, advice, doubts::Doubts};
+use crate::model::{Error, Evidence, Result};
+
+/// A list that has moved during each of so many passes will not hold still.
+const MOST_PASSES: u32 = 4;
 
 pub struct Walk<'a> {
-    trail: Trail<'a>,
-    /// Other guesses, each as it stands after page one, the likeliest last.
-    spare: Vec<Trail<'a>>,
-    trial: Option<Trial>,
-    checked: bool,
-}
-
-/// What a failure must tell, kept until a guess has worked.
-#[derive(Default)]
-struct Trial {
-    /// The server's word that there is more.
-    more: Option<String>,
-    /// The likeliest guess that the request or the response suggested.
-    named: Option<Guess>,
-    /// The first guess that the server answered with an error, and that error.
-    refusal: Option<(String, Error)>,
+    start: Start<'a>,
+    /// While a search is on, this has only page one, and stands if the search finds nothing.
+    pass: Pass<'a>,
+    search: Option<Box<Search<'a>>>,
+    passes: u32,
+    /// Blank answers in place of page one.
+    blanks: u32,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(rules: &'a Rules) -> Walk<'a> {
-        let checked = rules.mode != Mode::Once && !(rules.functions.is_empty() && guess::is_as_written(rules));
-        Walk { trail: Trail::new(rules), spare: Vec::new(), trial: None, checked }
-    }
-
-    /// Tells the walk how many rows another request says there are.
-    pub fn expect(&mut self, total: u64) {
-        self.trail.totals.expect(total);
+    /// `expected` is the number of rows that another request says there are.
+    pub fn new(rules: &'a Rules, expected: Option<u64>) -> Walk<'a> {
+        let start = Start { rules, expected, earlier: None, is_first_pass: true };
+        Walk { pass: Pass::new(&start, None), start, search: None, passes: 1, blanks: 0 }
     }
 
     /// The call to make next.
-    pub fn turn(&self) -> Turn {
-        self.trail.turn(0)
+    pub fn request(&self) -> PageRequest {
+        match &self.search {
+            Some(search) => search.request(),
+            None if self.blanks > 0 && self.is_on_first_page() => PageRequest { is_fresh: true, ..self.pass.request() },
+            None => self.pass.request(),
+        }
     }
 
     /// The next call and those likely to follow it, `most` at most. With no total, the later ones may lie past the end,
     /// so they come only if `may_overshoot`.
-    pub fn turns(&self, most: usize, may_overshoot: bool) -> Vec<Turn> {
-        let allowed = self.trail.rules.max_pages.map_or(u64::MAX, |most| most.saturating_sub(self.trail.pages));
-        let window = self.trail.window(may_overshoot).min(allowed).min(most as u64).max(1);
-        (0..window).map(|ahead| self.trail.turn(ahead)).collect()
-    }
-
-    pub(super) fn foreseen(rules: &Rules, most: usize) -> Vec<Turn> {
-        let own = guess::own_counter(rules).filter(|own| rules.functions.is_empty() && guess::is_allowed(rules, own));
-        let trail = own.into_iter().fold(Trail::new(rules), Trail::trying);
-        let counts = matches!(&trail.leader, Some(Paging::Count(counter)) if trail.turn(0) != trail.turn(1) || counter.size.is_some());
-        let most =
-            if counts && rules.mode != Mode::Once { rules.max_pages.unwrap_or(u64::MAX).min(most as u64) } else { 1 };
-        (0..most).map(|ahead| trail.turn(ahead)).collect()
+    pub fn requests(&self, most: usize, may_overshoot: bool) -> Vec<PageRequest> {
+        let mut requests = vec![self.request()];
+        if let Some(pass) = self.search.as_deref().map_or(Some(&self.pass), Search::likely_pass) {
+            let allowed = self.start.rules.max_pages.map_or(u64::MAX, |most| most.saturating_sub(pass.pages));
+            let window = pass.window(may_overshoot).min(allowed).min(most as u64);
+            requests.extend((1..window).map(|ahead| pass.position.address(ahead).into()));
+        }
+        requests
     }
 
     /// Whether it goes by page number or offset, which do not expire as a cursor or a link may.
     pub fn is_counted(&self) -> bool {
-        matches!(self.trail.leader, Some(Paging::Count(_)))
+        self.search.as_deref().and_then(Search::likely_pass).unwrap_or(&self.pass).position.counter().is_some()
     }
 
     pub fn is_on_first_page(&self) -> bool {
-        self.trail.pages == 0
+        self.pass.pages == 0
     }
 
-    /// The number of rows that the server last said there are.
+    /// Whether it is trying what no walk of this request has tried yet. The others should wait to learn from it.
+    pub fn is_exploring(&self) -> bool {
+        self.search.as_deref().is_some_and(Search::is_exploring)
+    }
+
+    /// The number of rows that the server says there are.
     pub fn total(&self) -> Option<u64> {
-        self.trail.totals.rows.latest
+        self.pass.totals.rows()
     }
 
-    /// Whether a total has been stated, so that `finish` needs to know of repeated keys.
-    pub fn has_total(&self) -> bool {
-        self.checked && self.trail.totals.rows.lowest.is_some()
-    }
-
-    /// Whether the server counts this page's inner rows, rather than the items that hold them. It is taken to count the
-    /// items, by which no offset skips a row, unless page one has a single item or page two overlaps it.
-    pub fn counts_inner(&mut self, facts: &dyn Facts) -> bool {
-        let rules = self.trail.rules;
-        if facts.inner_count() > facts.count() {
-            let sized = |paging: &Paging| if let Paging::Count(counter) = paging { counter.size } else { None };
-            let size = rules.functions.iter().find_map(sized).or(guess::own_size(rules).map(|(_, size)| size));
-            self.trail.counts_inner |= self.is_on_first_page() && facts.count() == 1 && size != Some(1);
-            self.trail.is_nested = true;
+    /// Takes the answer to `request`.
+    pub fn page(&mut self, answer: &Answer) -> Result<Verdict> {
+        let rules = self.start.rules;
+        if rules.mode == Mode::Once && !rules.checks_status {
+            return Ok(keep_and_end(Outcome { rows: answer.page.count as u64, ..Outcome::default() }));
         }
-        self.trail.counts_inner
-    }
-
-    /// Takes the page that `turn` asked for.
-    pub fn page(&mut self, facts: &dyn Facts) -> Result<Verdict> {
-        if !self.checked {
-            return Ok(Verdict { keep: true, next: Next::End });
+        let facts = Arc::new(Facts::new(answer, rules)?);
+        if let Some(sign) = facts.signals.failure.as_ref().filter(|_| rules.checks_status) {
+            return self.refused(Some(facts.status), advice::incomplete(rules, sign));
         }
-        let signals = Signals::read(facts, &self.trail.rules.own);
-        let outcome = match self.trail.leader {
-            None => self.first_page(facts, &signals),
-            Some(_) => self.trail.page(facts, &signals),
-        };
-        self.settle(outcome)
-    }
-
-    /// Takes an error status, or a body that cannot be read, in place of the page that `turn` asked for.
-    pub fn refused(&mut self, status: u16, error: Error) -> Result<Verdict> {
         if self.is_on_first_page() {
-            return Err(error);
+            return self.first_page(&facts);
         }
-        // That a server refuses a parameter which nothing suggested is no news.
-        if let (Some(trial), Some(guess)) = (&mut self.trial, &self.trail.guess)
-            && (!guess.blind || status < 300)
-        {
-            trial.refusal.get_or_insert_with(|| (guess.line(), error.clone()));
-        }
-        let outcome = self.trail.refused(status, error);
-        self.settle(outcome)
+        self.take(Ok(&facts))
     }
 
-    /// Holds a walk that has ended against the server's total. `repeats` of its rows had a primary key that came before.
-    /// A sample is not failed but cut.
-    pub fn finish(&self, repeats: u64) -> Result<Next> {
-        let rules = self.trail.rules;
-        match self.trail.shortfall(self.trail.rows.saturating_sub(repeats)).filter(|_| self.checked) {
-            None => Ok(Next::End),
-            Some(_) if rules.max_pages.is_some() => Ok(Next::Cut),
-            Some(said) => Err(Error::new(said)
-                .fix("check the paging, and that the rows come in a steady order")
-                .and_fix(format!("if the server only estimates, {}", rules.setting("total = false")))),
+    /// Takes an error in place of the answer. It has a status unless the server gave none.
+    pub fn refused(&mut self, status: Option<u16>, error: Error) -> Result<Verdict> {
+        if self.is_on_first_page() { Err(error) } else { self.take(Err((status, error))) }
+    }
+
+    /// Takes any reply after page one.
+    fn take(&mut self, reply: Reply) -> Result<Verdict> {
+        let step = match self.search.take() {
+            None => match reply {
+                Ok(facts) => self.pass.take(facts)?,
+                Err((status, error)) => self.pass.refused(status, error)?,
+            },
+            // The last two passes are kept for a list that moves once its paging is known.
+            Some(search) => match search.take(reply, self.passes + 1 < MOST_PASSES)? {
+                Progress::Next(_, step @ Step::Restart(_)) => step,
+                Progress::Next(search, step) => {
+                    self.search = Some(search);
+                    let next = if let Step::Retry(number) = step { Next::Retry(number) } else { Next::Ask };
+                    return Ok(Verdict { keep_from: None, next });
+                }
+                Progress::Found(pass, step) => {
+                    self.pass = *pass;
+                    step
+                }
+                Progress::Exhausted(findings) => {
+                    return Ok(Verdict { keep_from: None, next: self.without_a_way_on(*findings)? });
+                }
+            },
+        };
+        self.after_step(step)
+    }
+
+    fn first_page(&mut self, facts: &Arc<Facts>) -> Result<Verdict> {
+        let rules = self.start.rules;
+        if let Some(next) = self.look_again(facts)? {
+            return Ok(Verdict { keep_from: None, next });
+        }
+        if rules.is_one_call() {
+            return Ok(keep_and_end(Outcome { rows: facts.count(), ..Outcome::default() }));
+        }
+        let step = self.pass.take(facts)?;
+        if !rules.functions.is_empty() {
+            return self.after_step(step);
+        }
+        let next = match Search::begin(&self.start, facts, Doubts::of(facts, &self.pass, rules))? {
+            Progress::Exhausted(findings) => self.without_a_way_on(*findings)?,
+            Progress::Next(search, _) if rules.max_pages != Some(1) => {
+                self.search = Some(search);
+                Next::Ask
+            }
+            _ => self.sample(),
+        };
+        Ok(Verdict { keep_from: Some(0).filter(|_| !matches!(next, Next::Restart(_))), next })
+    }
+
+    /// A blank first page is asked for once more. A 202 promises rows, so it is retried and then fails.
+    fn look_again(&mut self, facts: &Facts) -> Result<Option<Next>> {
+        let rules = self.start.rules;
+        if rules.mode == Mode::Check || facts.status == 204 || facts.count() > 0 || !facts.is_blank(None) {
+            return Ok(None);
+        }
+        self.blanks += 1;
+        match facts.status {
+            202 if self.blanks <= rules.retries => Ok(Some(Next::Retry(self.blanks))),
+            202 => Err(advice::blank_page(facts, 1)),
+            // A later pass is of a list that is known to have rows.
+            _ if self.blanks == 1 && (self.passes > 1 || rules.learned.second_looks.take()) => Ok(Some(Next::Ask)),
+            _ if self.passes > 1 => Err(advice::blank_page(facts, 1)),
+            _ => Ok(None),
         }
     }
 
-    /// Takes page one of a request with no paging function, and lines up the ways in which it might go on.
-    fn first_page(&mut self, facts: &dyn Facts, signals: &Signals) -> Result<Verdict, Stuck> {
-        let (rules, fresh) = (self.trail.rules, self.trail.clone());
-        let verdict = self.trail.page(facts, signals)?;
-        let by_total = self.trail.shortfall(facts.count());
-        if signals.flag() == Some(false) || signals.ended && signals.more(Trust::Sure).is_none() {
-            return Ok(verdict);
+    fn after_step(&mut self, step: Step) -> Result<Verdict> {
+        let next = match step {
+            Step::Retry(number) => Next::Retry(number),
+            Step::Restart(cause) => self.restart(cause, false)?,
+            _ if self.pass.is_over() => self.finish(self.pass.pages > 1)?,
+            _ if self.start.rules.max_pages.is_some_and(|most| self.pass.pages >= most) => self.sample(),
+            _ => Next::Ask,
+        };
+        let keep_from = if let Step::Keep(skip) = step { Some(skip) } else { None };
+        Ok(Verdict { keep_from: keep_from.filter(|_| !matches!(next, Next::Restart(_))), next })
+    }
+
+    /// Ends a walk at page one, with whatever doubts the search has left.
+    fn without_a_way_on(&mut self, findings: Findings) -> Result<Next> {
+        let (rules, Findings { first, doubts, has_ended, refusal, is_refusal_final }) = (self.start.rules, findings);
+        match &doubts.certain {
+            Some(_) if rules.max_pages.is_some() && !has_ended => return Ok(self.sample()),
+            Some(more) if !has_ended => return Err(advice::nothing_gets_it(&self.pass, &first, more, refusal)),
+            None if !has_ended && let Some((_, error)) = refusal.filter(|_| is_refusal_final) => return Err(error),
+            _ => {}
         }
-        let has_total = by_total.is_some();
-        let more = signals.more(Trust::Likely).or(by_total);
-        let guesses = guess::guesses(rules, signals, facts.count(), more.is_some(), has_total);
-        for guess in guesses.iter().filter(|guess| guess::is_allowed(rules, guess)) {
-            let mut trail = fresh.clone().trying(guess.clone());
-            match trail.page(facts, signals) {
-                Ok(Verdict { next: Next::Go, .. }) => self.spare.insert(0, trail),
-                Ok(_) if more.is_none() && self.spare.is_empty() => break,
-                _ => {}
+        if !has_ended && doubts.ending == Ending::Silent {
+            self.pass.evidence = Evidence::Unconfirmed;
+            if rules.mode != Mode::Check {
+                self.pass.warnings.extend(advice::unexplained(rules, &doubts, first.count()));
             }
         }
-        let trial = Trial { more, named: guesses.into_iter().find(|guess| !guess.blind), refusal: None };
-        match (self.spare.pop(), &trial.more) {
-            (Some(trail), _) => {
-                (self.trail, self.trial) = (trail, Some(trial));
-                Ok(Verdict { keep: true, next: Next::Go })
+        self.finish(has_ended)
+    }
+
+    fn sample(&self) -> Next {
+        Next::End(Outcome { rows: self.pass.rows, is_sample: true, ..Outcome::default() })
+    }
+
+    /// Holds a pass that is over against the totals, and against the pass before. It `has_paged` if the server has
+    /// answered for a page after the first.
+    fn finish(&mut self, has_paged: bool) -> Result<Next> {
+        let (rules, pass) = (self.start.rules, &mut self.pass);
+        let (repeats, has_key) = (pass.log.close(), !rules.primary_key.is_empty());
+        // Under a keyset no row can shift, and with a key the table keeps one of two versions of a row.
+        let total_counts = pass.order != Order::Keyset && pass.totals.has_changed(pass.progress(pass.rows).rows);
+        let repeats_count = (repeats.all > 0 || pass.log.has_overlap()) && !(has_key && pass.order == Order::Keyset);
+        let may_have_shifted =
+            pass.is_watched() && pass.pages > 1 && (total_counts || repeats_count || pass.checks.has_last_page_changed);
+        let is_no_position = pass.order == Order::Opaque && pass.log.shows_no_gaps() && (has_key || repeats.all == 0);
+        if may_have_shifted && !pass.log.is_borne_out() && !is_no_position {
+            return if rules.max_pages.is_some() { Ok(self.sample()) } else { self.restart(Cause::Moved, true) };
+        }
+        // A page that a delete has emptied may be answered with a 404, which has no total to show the change.
+        let may_have_shrunk =
+            has_paged && pass.order == Order::Position && pass.totals.is_nearly_met(pass.progress(pass.rows).rows);
+        if may_have_shrunk && self.start.is_first_pass && rules.max_pages.is_none() {
+            return self.restart(Cause::Moved, false);
+        }
+        let copies = if pass.counting.has_ids() && pass.is_watched() { pass.log.copies(has_key) } else { 0 };
+        let rows = pass.rows.saturating_sub(copies);
+        let progress = pass.progress(rows);
+        let mut outcome = Outcome {
+            evidence: pass.evidence,
+            warnings: std::mem::take(&mut pass.warnings),
+            rows,
+            ..Outcome::default()
+        };
+        match pass.totals.shortfall(progress).filter(|_| !pass.position.takes_a_sample()) {
+            Some(_) if rules.max_pages.is_some() => return Ok(self.sample()),
+            Some(said) => return Err(advice::shortfall(rules, said)),
+            None if pass.totals.is_met(progress.rows) => {
+                (outcome.evidence, outcome.warnings) = (Evidence::Counted, Vec::new())
             }
-            (None, Some(_)) if rules.max_pages.is_some() => Ok(Verdict { keep: true, next: Next::Cut }),
-            (None, Some(more)) => Err(Stuck::Failed(self.nothing_gets_it(more, &trial))),
-            (None, None) => Ok(verdict),
-        }
-    }
-
-    fn settle(&mut self, outcome: Result<Verdict, Stuck>) -> Result<Verdict> {
-        let rules = self.trail.rules;
-        let mut verdict = outcome.or_else(|stuck| self.try_another(stuck))?;
-        if let Some(guess) = self.trail.guess.as_ref().filter(|_| self.trail.pages > 1 || rules.max_pages == Some(1)) {
-            rules.learned.line.get_or_init(|| guess.line());
-            (self.trial, self.spare) = (None, Vec::new());
-        }
-        if verdict.next == Next::Go && rules.max_pages.is_some_and(|most| self.trail.pages >= most) {
-            verdict.next = Next::Cut;
-        }
-        Ok(verdict)
-    }
-
-    /// Moves on to the next guess, if there is one and the fault may lie with this one.
-    fn try_another(&mut self, stuck: Stuck) -> Result<Verdict> {
-        let (is_final, error) = match stuck {
-            Stuck::NoEffect(error) => (false, error),
-            Stuck::Failed(error) => (true, error),
-        };
-        let (Some(trial), Some(guess)) = (&self.trial, &self.trail.guess) else { return Err(error) };
-        if !is_final && let Some(trail) = self.spare.pop() {
-            self.trail = trail;
-            return Ok(DROP_AND_GO);
-        }
-        match &trial.more {
-            _ if !is_final && self.trail.rules.max_pages.is_some() => Ok(Verdict { keep: false, next: Next::Cut }),
-            None => Err(error),
-            Some(more) if guess.parameter.is_none() => Err(error.at(more)),
-            Some(more) if is_final => Err(error.at(format!("{more}, so `{}` was tried", guess.line()))),
-            Some(more) => Err(self.nothing_gets_it(more, trial)),
-        }
-    }
-
-    fn nothing_gets_it(&self, more: &str, trial: &Trial) -> Error {
-        let rules = self.trail.rules;
-        let (function, others) = match &trial.named {
-            Some(guess) => (guess.paging.to_string(), ""),
-            None => ("PageCount()".into(), " (or use SkipCount, Cursor or LastRow)"),
-        };
-        let call = serde_json::Value::from(format!("{{{{{function}}}}}"));
-        let how = match rules.mode {
-            Mode::Check => format!("if this request only reads, {}", rules.setting("read = true")),
-            Mode::Follow => format!("put {call} where the API takes it, in the `body` setting or the export{others}"),
-            _ => {
-                let setting = rules.setting(&format!("query.NAME = {call}"));
-                format!("{setting}, with the name of the API's parameter for NAME{others}")
+            None if has_paged => {
+                let unexplained =
+                    pass.totals.unexplained(progress.rows).map(|total| advice::may_be_total(rules, total, rows));
+                let twins = (copies > 0 && !has_key).then(|| advice::twins(copies));
+                outcome.warnings.extend(unexplained.into_iter().chain(twins));
+                outcome.evidence = if outcome.warnings.is_empty() { outcome.evidence } else { Evidence::Unconfirmed };
             }
-        };
-        let error = match &trial.refusal {
-            Some((line, refusal)) => refusal.clone().at(format!("{more}, so `{line}` was tried")),
-            None => Error::new(format!("{more}, and no way to ask for the rest was found")),
-        };
-        let error = error.and_fix(how).and_fix("if one page is all you want, add `paging = \"none\"` there instead");
-        match self.trail.shortfall(self.trail.rows) {
-            Some(_) => error.and_fix("if the server's total is only an estimate, add `total = false`"),
-            None => error,
+            None => {}
         }
+        outcome.cursor = pass.position.strategy.as_ref().and_then(|it| Some(it.field.as_ref()?.name().into()));
+        Ok(Next::End(outcome))
     }
+
+    /// Starts another pass, which is held against this one if this one `is_whole`.
+    fn restart(&mut self, cause: Cause, is_whole: bool) -> Result<Next> {
+        if self.passes == MOST_PASSES {
+            return Err(advice::will_not_hold_still(self.start.rules, cause, MOST_PASSES));
+        }
+        if is_whole {
+            self.start.earlier = Some(std::mem::take(&mut self.pass.log).into_earlier());
+        }
+        self.start.is_first_pass = false;
+        (self.pass, self.search) = (Pass::new(&self.start, None), None);
+        (self.passes, self.blanks) = (self.passes + 1, 0);
+        Ok(Next::Restart(match cause {
+            Cause::Moved => "it was read again, because rows came twice or the list changed meanwhile",
+            Cause::CursorMoved => {
+                "it was read again after a retry, because the server may move the cursor with each call"
+            }
+        }))
+    }
+}
+
+fn keep_and_end(outcome: Outcome) -> Verdict {
+    Verdict { keep_from: Some(0), next: Next::End(outcome) }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{NeedKind, Plan, Step};
 use crate::model::{Address, Auth, Body, Param, Result, percent};
-use crate::paging::Turn;
+use crate::paging::PageAddress;
 use crate::template::{Blueprint, Function, Lack, Values, encode};
 
 const PAGES_SHOWN: usize = 3;
@@ -74,7 +74,7 @@ fn one(plan: &Plan, at: usize, lister: Lister) -> Listed {
 /// one that has no value.
 pub fn calls(plan: &Plan, at: usize, blueprint: &Blueprint, known: Values) -> Result<Vec<ListedCall>> {
     let step = &plan.steps[at];
-    let call = |turn: Turn| {
+    let call = |turn: PageAddress| {
         // A stand-in travels as plain letters, which no escaping touches, and is spelled out at the end.
         let stand_ins = RefCell::new(Vec::new());
         let letters = |number: usize| format!("standin{number}for");
@@ -117,7 +117,7 @@ pub fn calls(plan: &Plan, at: usize, blueprint: &Blueprint, known: Values) -> Re
         let url = spell(shown_url(&filled.message.url, filled.linked)?);
         Ok(ListedCall { method: filled.message.method.to_uppercase(), url, body: body.map(spell) })
     };
-    step.paging.first_turns(PAGES_SHOWN).into_iter().map(call).collect()
+    step.paging.first_addresses(PAGES_SHOWN).into_iter().map(call).collect()
 }
 
 /// As it would be sent. One that still holds a variable, or is all a stand-in, is left as it is.

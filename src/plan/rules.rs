@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use super::{NeedKind, Plan, Role, Step};
 use crate::model::{Total, percent};
-use crate::paging::{self, Mode, OwnParameter, Rules, TotalRule};
+use crate::paging::{Mode, OwnParameter, Rules, TotalRule};
 use crate::template::{Function, Site, Text};
+use crate::vocabulary::parameters;
 
 pub fn assign(plan: &mut Plan) {
     let sent = || plan.order.iter().map(|at| &plan.steps[*at]).filter(|step| step.skipped.is_none());
@@ -37,9 +38,15 @@ fn rules(plan: &Plan, at: usize, scripted: &HashSet<String>, steers: bool) -> Ru
             Total::At(path) => TotalRule::At(path.clone()),
             Total::Unchecked | Total::Template(_) => TotalRule::Unchecked,
         },
+        primary_key: request.options.primary_key.clone(),
+        retries: plan.job.settings.http.retry.retries,
+        checks_status: step.gives_rows && step.role == Role::Read && !request.options.ignores_status,
         ..Rules::default()
     };
     for (site, call) in step.blueprint.calls() {
+        if let Function::Checkpoint(checkpoint) = &call.function {
+            rules.checkpoints.push(checkpoint.from.clone());
+        }
         if let Function::Paging { paging, .. } = &call.function
             && !rules.functions.contains(paging)
         {
@@ -59,12 +66,16 @@ fn rules(plan: &Plan, at: usize, scripted: &HashSet<String>, steers: bool) -> Ru
     for (key, value) in &step.blueprint.url.query {
         let (name, value) = (percent::decode(&key.outline()), value.clone().unwrap_or_default());
         // A watermark in `offset` says where tonight's rows begin, not which one page is wanted.
-        if paging::is_paging_parameter(&name) && value.calls().any(|call| call.function.is_positional()) {
+        if parameters::is_position(&name) && value.calls().any(|call| call.function.is_positional()) {
             starts_anywhere = true;
-        } else if is_scripted(&value) && (paging::is_paging_parameter(&name) || paging::is_cursor_parameter(&name)) {
+        } else if is_scripted(&value)
+            && (parameters::is_position(&name) || parameters::role(&name) == Some(parameters::Role::Cursor))
+        {
             script_pages = true;
         } else {
+            let written = request.message.url.query.iter().find(|param| percent::decode(&param.key) == name);
             rules.own.push(OwnParameter {
+                written: written.map(|param| param.text().into()).unwrap_or_default(),
                 name,
                 value: (!varies(&value)).then(|| percent::decode(&value.outline())),
                 disabled: false,
@@ -74,8 +85,8 @@ fn rules(plan: &Plan, at: usize, scripted: &HashSet<String>, steers: bool) -> Ru
     let disabled = request.message.url.query.iter().filter(|param| param.disabled);
     rules.own.extend(disabled.map(|param| OwnParameter {
         name: percent::decode(&param.key),
-        value: None,
         disabled: true,
+        ..OwnParameter::default()
     }));
     let by_itself = rules.functions.is_empty();
     rules.is_scripted = by_itself && steers && (script_pages || loops_by_script(step));
@@ -83,6 +94,7 @@ fn rules(plan: &Plan, at: usize, scripted: &HashSet<String>, steers: bool) -> Ru
         _ if request.options.single_call => Mode::Once,
         _ if rules.is_scripted || by_itself && !step.gives_rows => Mode::Once,
         Role::Write => Mode::Check,
+        Role::SignIn if by_itself => Mode::Check,
         _ if script_pages || starts_anywhere || step.blueprint.method.outline().to_uppercase() != "GET" => Mode::Follow,
         _ => Mode::Guess,
     };

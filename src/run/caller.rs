@@ -16,7 +16,7 @@ use super::scripts::Writes;
 use super::session::{Answers, Sources};
 use crate::http::{Call, Prepared};
 use crate::model::{Address, Auth, Error, Message, Param, Request, Result, lock, percent, value, words};
-use crate::paging::Turn;
+use crate::paging::PageAddress;
 use crate::plan::{Role, Step};
 use crate::script::{Outcome, Phase};
 use crate::template::{Blueprint, Filled, Filler, Function, Pass, Position, Values, encode, literal_braces};
@@ -144,7 +144,7 @@ impl Caller {
 
     /// The call for a turn, or `None` if a script skips it. A script's changes go to `attempt`, not to the run, so that
     /// a retry starts from the same variables.
-    pub async fn prepare(&self, turn: &Turn, attempt: &Mutex<Attempt>) -> Result<Option<Prepared>> {
+    pub async fn prepare(&self, turn: &PageAddress, attempt: &Mutex<Attempt>) -> Result<Option<Prepared>> {
         let (run, request) = (&*self.run, self.request());
         let mut answers = self.answers().await?;
         // Before the variables are read, because it takes a refused token out of them.
@@ -162,7 +162,7 @@ impl Caller {
         };
         let filled = if !request.before.is_empty() {
             let mut seen = Filled { message: request.message.clone(), auth: Auth::None, linked: false };
-            if self.frame.has_functions || *turn != Turn::default() {
+            if self.frame.has_functions || *turn != PageAddress::default() {
                 seen = self.fill(&compile(run, self.at, &request.message, &scopes, Pass::Functions), turn, &values)?;
             }
             let mut outcome = self.script(Phase::Before, &scopes, (&seen.message, &request.auth), None).await;
@@ -202,7 +202,7 @@ impl Caller {
         seen: &Filled,
         edited: Option<Message>,
         scopes: &Scopes,
-        turn: &Turn,
+        turn: &PageAddress,
         values: Values,
     ) -> Result<Filled> {
         let own = compile(&self.run, self.at, &self.request().message, scopes, Pass::Whole);
@@ -238,7 +238,7 @@ impl Caller {
     }
 
     /// Fills in the request, and points it at the turn's page.
-    fn fill(&self, blueprint: &Blueprint, turn: &Turn, values: Values) -> Result<Filled> {
+    fn fill(&self, blueprint: &Blueprint, turn: &PageAddress, values: Values) -> Result<Filled> {
         let mut filled = blueprint.fill(values)?;
         turn.apply(&mut filled.message.url);
         let delta = self.position.url.as_ref().filter(|_| turn.url.is_none());
@@ -288,7 +288,7 @@ impl Caller {
         Ok((url, first))
     }
 
-    fn call(&self, filled: &Filled, turn: &Turn) -> Result<Call> {
+    fn call(&self, filled: &Filled, turn: &PageAddress) -> Result<Call> {
         let (run, protocol) = (&self.run, &self.request().protocol);
         let (url, first) = self.settle_home(filled)?;
         let is_link = filled.linked || turn.url.is_some() || self.position.url.is_some();

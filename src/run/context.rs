@@ -178,6 +178,8 @@ impl Run {
                 retries: track.tally.retries.load(Relaxed),
                 error,
                 partial: is_ok && state.partial,
+                evidence: is_ok.then(|| state.evidence.unwrap_or_default()),
+                warnings: if is_ok { state.warnings.clone() } else { Vec::new() },
                 paging: step.paging.found().map(String::from),
                 notes: state.notes.clone(),
                 pushed: None,

@@ -1,11 +1,10 @@
 //! One page: sends its call, polls if the request waits for a job, and skims the response.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 
 use super::caller::{Attempt, Caller};
 use super::context::{blocking, on_body};
@@ -13,8 +12,8 @@ use super::journal::Key;
 use super::{Exchange, resume};
 use crate::decode::{self, Page, Reading};
 use crate::http::{Prepared, Response, Source};
-use crate::model::{Auth, Error, Locator, Message, Path, Result, Wait, lock, value};
-use crate::paging::{self, Facts, Turn, Walk};
+use crate::model::{Auth, Error, Locator, Message, Path, Result, Wait, lock, percent, value};
+use crate::paging::{self, Answer, PageAddress, PageRequest};
 use crate::plan::Role;
 use crate::script::{Change, Next};
 
@@ -34,19 +33,45 @@ pub struct Fetched {
 pub struct Received {
     pub response: Response,
     /// An error status is an error here, and so is a body that cannot be read.
-    pub page: Result<Page>,
+    pub page: Result<Arc<Page>>,
     pub sent: Option<(Message, Auth)>,
     /// Its place in the journal, and whether it came from there.
     pub key: Option<Key>,
     pub replayed: bool,
+    /// It came from the journal of the run that this one resumes.
+    pub is_resumed: bool,
+    /// It was fetched ahead, before the page before it had come.
+    pub was_sent_early: bool,
     /// The rows path that it was read with.
     read_with: Option<Path>,
 }
 
+/// How much a page is wanted, which may change while its call is on its way.
+pub struct Demand {
+    is_wanted: AtomicBool,
+    most_retries: AtomicU32,
+    is_fresh: bool,
+}
+
+impl Demand {
+    pub fn of(request: &PageRequest) -> Demand {
+        let most_retries = request.most_retries.unwrap_or(u32::MAX).into();
+        Demand { is_wanted: true.into(), most_retries, is_fresh: request.is_fresh }
+    }
+
+    pub fn withdraw(&self) {
+        self.is_wanted.store(false, Relaxed);
+    }
+
+    pub fn limit_retries(&self, most: Option<u32>) {
+        self.most_retries.store(most.unwrap_or(u32::MAX), Relaxed);
+    }
+}
+
 struct Sending<'a> {
     caller: &'a Caller,
-    turn: &'a Turn,
-    wanted: &'a AtomicBool,
+    turn: &'a PageAddress,
+    demand: &'a Demand,
     attempt: Mutex<Attempt>,
     /// How many writes the walk's scripts had sent before this call.
     writes_before: usize,
@@ -61,7 +86,11 @@ impl Source for Sending<'_> {
     }
 
     fn is_wanted(&self) -> bool {
-        self.wanted.load(Relaxed)
+        self.demand.is_wanted.load(Relaxed)
+    }
+
+    fn most_retries(&self) -> u32 {
+        self.demand.most_retries.load(Relaxed)
     }
 
     fn leaving(&self) -> Option<BoxFuture<'_, Result<()>>> {
@@ -70,16 +99,23 @@ impl Source for Sending<'_> {
 }
 
 impl Caller {
-    pub async fn fetch(&self, turn: &Turn, wanted: &AtomicBool) -> Result<Fetched> {
+    /// The first page, of a request that makes no walk.
+    pub async fn fetch_once(&self) -> Result<Fetched> {
+        let request = PageRequest::from(self.step().paging.address_of(0));
+        self.fetch(&request.page, &Demand::of(&request)).await
+    }
+
+    pub async fn fetch(&self, turn: &PageAddress, demand: &Demand) -> Result<Fetched> {
         let (began, wait) = (Instant::now(), self.request().options.wait.as_ref());
         if wait.is_some() && self.step().role == Role::Write {
             return Err(Error::new("`wait` would send this write again and again")
                 .fix("put `wait` on the request that asks for the job's state, or mark this one `read = true`"));
         }
-        let (key, is_write, mut may_replay) = (self.key(turn).await?, self.step().role == Role::Write, true);
+        let (key, is_write, mut may_replay) =
+            (self.key(turn).await?, self.step().role == Role::Write, !demand.is_fresh);
         loop {
             let writes_before = lock(&self.script_writes).count();
-            let sending = Sending { caller: self, turn, wanted, attempt: Mutex::default(), writes_before };
+            let sending = Sending { caller: self, turn, demand, attempt: Mutex::default(), writes_before };
             let response = self.exchange(&sending, key, is_write, std::mem::take(&mut may_replay)).await;
             let Attempt { script, sent } = std::mem::take(&mut *lock(&sending.attempt));
             self.run.commit(&script.changes);
@@ -95,7 +131,7 @@ impl Caller {
                 continue;
             }
             let reading = self.reading(&response);
-            let page = if wanted.load(Relaxed) {
+            let page = if demand.is_wanted.load(Relaxed) {
                 self.skim(&response, reading.clone()).await
             } else {
                 Err(Error::new("not wanted"))
@@ -104,7 +140,9 @@ impl Caller {
             if replayed && page.is_err() && response.status < 300 && !is_write && self.run.plan.job.settings.resume {
                 continue;
             }
-            fetched.received = Some(Received { response, page, sent, key, replayed, read_with: reading.rows });
+            let (is_resumed, read_with) = (replayed && self.run.plan.job.settings.resume, reading.rows);
+            fetched.received =
+                Some(Received { response, page, sent, key, replayed, is_resumed, was_sent_early: false, read_with });
             return Ok(fetched);
         }
     }
@@ -115,6 +153,9 @@ impl Caller {
             format: self.run.plan.job.settings.format.filter(|_| step.gives_rows).or(options.format),
             rows: options.rows.clone().or_else(|| self.run.tracks[self.at].rows_path.get().cloned()),
             paged: step.paging.pages() || paging::has_next_link(&response.headers),
+            subject: subject(&response.url),
+            skip: 0,
+            reconsiders: self.run.tracks[self.at].has_chosen_rows.get().is_none(),
             fail_when: options.fail_when.clone(),
             lenient: !step.gives_rows,
             remembered: options.rows.is_none(),
@@ -123,7 +164,7 @@ impl Caller {
         }
     }
 
-    async fn skim(&self, response: &Response, reading: Reading) -> Result<Page> {
+    async fn skim(&self, response: &Response, reading: Reading) -> Result<Arc<Page>> {
         // A redirect that is not followed has no rows, which is not to say that there are none.
         let is_unfollowed = response.status >= 300 && self.step().role == Role::Read && self.step().gives_rows;
         if response.status >= 400 || is_unfollowed {
@@ -138,7 +179,17 @@ impl Caller {
         let is_slow = body.len() > SLOW_PATH_BYTES && reading.rows.as_ref().is_some_and(|path| path.names().is_none());
         let skim = move || decode::skim(body, content_type.as_deref(), &reading, &scratch);
         let page = if is_slow { blocking(skim).await } else { on_body(&response.body, skim).await };
-        page.map_err(|error| error.at(format!("{} {}", response.method, response.url)))
+        page.map(Arc::new).map_err(|error| error.at(format!("{} {}", response.method, response.url)))
+    }
+
+    /// A response as it reads with its rows at another path.
+    pub async fn skim_at(&self, response: &Response, rows: &Path) -> Result<Arc<Page>> {
+        self.skim(response, Reading { rows: Some(rows.clone()), ..self.reading(response) }).await
+    }
+
+    /// Reads a page again without the first items of its list.
+    pub async fn skip_items(&self, received: &mut Received, skip: usize) {
+        received.page = self.skim(&received.response, Reading { skip, ..self.reading(&received.response) }).await;
     }
 
     /// Keeps an error status that turned out to be an answer, such as the end of the pages.
@@ -163,7 +214,7 @@ impl Caller {
         // A job that is still running may well say `success: false`.
         let reading = Reading { lenient: true, ..Reading::default() };
         let page = self.skim(response, Reading { unchecked: true, ..reading.clone() }).await?;
-        let state = PageFacts { page: &page, response }.locate(&Locator::Body(wait.path.clone()))?;
+        let state = answer(&page, response).locate(&Locator::Body(wait.path.clone()))?;
         let state = state.as_ref().map(value::text);
         if state.is_none() {
             self.skim(response, reading).await?;
@@ -190,40 +241,49 @@ impl Caller {
         let mut exchange = received.exchange();
         if received.page.is_err() && received.response.status < 300 {
             let page = self.skim(&received.response, Reading { lenient: true, ..Reading::default() }).await;
-            exchange.candidates = page.map(|page| page.candidates).unwrap_or_default();
+            exchange.candidates = page.map(|page| page.candidates.clone()).unwrap_or_default();
         }
         exchange
     }
 }
 
-/// A good status that says the rows are not there yet, or not all of them.
+/// The last segment of a URL's path, less an extension such as `.json`.
+fn subject(url: &url::Url) -> String {
+    let last = url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    percent::decode(last.strip_suffix(".json").or(last.strip_suffix(".xml")).unwrap_or(last))
+}
+
+/// The error for a 206 that has only some of the body's bytes.
 fn unfinished(response: &Response) -> Option<Error> {
-    let range = || response.headers.get(http::header::CONTENT_RANGE)?.to_str().ok()?.strip_prefix("bytes ");
-    let is_whole = |range: &&str| range.ends_with(&format!("/{}", response.body.len()));
-    match response.status {
-        202 if response.body.is_empty() => Some(
-            Error::new("the server has taken the request (202), but has no rows for it yet")
-                .fix("run again later, or poll the job's state with `wait`"),
-        ),
-        206 => range().filter(|range| !is_whole(range)).map(|range| {
-            Error::new(format!("the server sent only the bytes {range}"))
-                .fix("take the Range header out of the request")
-        }),
-        _ => None,
+    let range = response.headers.get(http::header::CONTENT_RANGE)?.to_str().ok()?.strip_prefix("bytes ")?;
+    let is_part = response.status == 206 && !range.ends_with(&format!("/{}", response.body.len()));
+    let error = Error::new(format!("the server sent only the bytes {range}"));
+    is_part.then(|| error.fix("take the Range header out of the request"))
+}
+
+pub fn answer<'a>(page: &'a Arc<Page>, response: &'a Response) -> Answer<'a> {
+    // These methods have no body by design, as a 204 has none.
+    let has_no_body = matches!(response.method, http::Method::HEAD | http::Method::OPTIONS) && response.body.is_empty();
+    Answer {
+        page,
+        status: if has_no_body { 204 } else { response.status },
+        url: &response.url,
+        headers: &response.headers,
+        is_foreign: response.foreign,
+        was_retried: response.attempts > 1,
+        was_sent_early: false,
+        is_from_earlier_run: false,
     }
 }
 
 impl Received {
-    pub fn facts(&self) -> Option<impl Facts> {
-        Some(PageFacts { page: self.page.as_ref().ok()?, response: &self.response })
+    pub fn answer(&self) -> Option<Answer<'_>> {
+        Some(self.answer_with(self.page.as_ref().ok()?))
     }
 
-    /// Where the rows lie inside the items of a list, has the walk say which of the two the server counts.
-    pub fn settle_count(&mut self, walk: &mut Walk) {
-        let Ok(page) = &mut self.page else { return };
-        if walk.counts_inner(&PageFacts { page, response: &self.response }) {
-            page.count = page.inner_count;
-        }
+    pub fn answer_with<'a>(&'a self, page: &'a Arc<Page>) -> Answer<'a> {
+        let (was_sent_early, is_from_earlier_run) = (self.was_sent_early, self.is_resumed);
+        Answer { was_sent_early, is_from_earlier_run, ..answer(page, &self.response) }
     }
 
     fn exchange(&self) -> Exchange {
@@ -238,54 +298,5 @@ impl Received {
             body: decode::text(&response.body.slice(0..SHOWN_BYTES), response.content_type())
                 .unwrap_or_else(|error| error.to_string()),
         }
-    }
-}
-
-struct PageFacts<'a> {
-    page: &'a Page,
-    response: &'a Response,
-}
-
-impl Facts for PageFacts<'_> {
-    fn count(&self) -> u64 {
-        self.page.count as u64
-    }
-
-    fn inner_count(&self) -> u64 {
-        self.page.inner_count as u64
-    }
-
-    fn digest(&self) -> u64 {
-        self.page.digest
-    }
-
-    fn envelope(&self) -> &Value {
-        &self.page.envelope
-    }
-
-    fn rows_path(&self) -> Option<&Path> {
-        self.page.rows_path.as_ref()
-    }
-
-    fn headers(&self) -> &http::HeaderMap {
-        &self.response.headers
-    }
-
-    fn query(&self, path: &Path) -> Result<Vec<Value>> {
-        self.page.query(path)
-    }
-
-    fn first_row(&self) -> Result<Option<Value>> {
-        self.page.first_row()
-    }
-
-    fn last_row(&self) -> Result<Option<Value>> {
-        self.page.last_row()
-    }
-
-    fn column(&self, name: &str) -> Result<Vec<String>> {
-        let mut texts = Vec::new();
-        self.page.rows.pick(&[name.into()], &mut |cells| texts.extend(cells.iter().flatten().map(value::text)))?;
-        Ok(texts)
     }
 }

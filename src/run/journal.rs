@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use super::seal;
 use crate::http::{Call, Response};
-use crate::model::{Error, Job, Result, Secrets, Settings, lock};
+use crate::model::{Error, Evidence, Job, Result, Secrets, Settings, lock};
 use crate::plan::Plan;
 use crate::spool::Blob;
 use crate::store::log::{Log, Record};
@@ -58,6 +58,9 @@ pub enum Note {
         status: u16,
         headers: Vec<(String, String)>,
         url: Option<String>,
+        /// It is from another origin, so it was sent no credentials.
+        #[serde(default)]
+        foreign: bool,
     },
     /// The body is a `Response` and its body, encrypted.
     Sealed,
@@ -71,6 +74,10 @@ pub enum Note {
     Done {
         file: Option<String>,
         rows: u64,
+        #[serde(default)]
+        evidence: Option<Evidence>,
+        #[serde(default)]
+        warnings: Vec<String>,
     },
     /// From a shard: what the step's walks learned of the server, or why it failed.
     Learned {
@@ -187,8 +194,8 @@ impl Journal {
             }
             kept => kept,
         };
-        let (status, headers, url, body) = match kept {
-            Some((Note::Response { status, headers, url }, body)) => (status, headers, url, body),
+        let (status, headers, url, foreign, body) = match kept {
+            Some((Note::Response { status, headers, url, foreign }, body)) => (status, headers, url, foreign, body),
             Some((Note::Sending, _)) => {
                 let what = format!(
                     "{} {} may have gone out before the last run stopped, so it is not sent again",
@@ -209,8 +216,9 @@ impl Journal {
             body: if body.len() <= SMALL { body.loaded()? } else { body },
             elapsed: Duration::ZERO,
             attempts: 1,
-            foreign: false,
+            foreign,
             redirected: false,
+            may_be_cut: false,
         }))
     }
 
@@ -233,6 +241,7 @@ impl Journal {
             status: response.status,
             headers,
             url: response.redirected.then(|| self.secrets.mask(response.url.as_str())),
+            foreign: response.foreign,
         };
         // An error's words are of no use later, and may quote a credential.
         let body = if response.status < 400 { response.body.clone() } else { response.body.slice(0..0) };

@@ -27,6 +27,8 @@ struct Queue {
     table: Option<TableWriter>,
     /// The walk whose pages land as they come.
     head: usize,
+    /// The rows that it has put in the table.
+    head_rows: u64,
     waiting: BTreeMap<usize, Waiting>,
     waiting_bytes: usize,
 }
@@ -49,7 +51,11 @@ struct Parcel {
 
 impl<'a> Landing<'a> {
     pub fn new(run: &'a Run, at: usize, table: Option<TableWriter>) -> Self {
-        Landing { run, at, queue: Mutex::new(Queue { table, head: 0, waiting: BTreeMap::new(), waiting_bytes: 0 }) }
+        Landing {
+            run,
+            at,
+            queue: Mutex::new(Queue { table, head: 0, head_rows: 0, waiting: BTreeMap::new(), waiting_bytes: 0 }),
+        }
     }
 
     pub fn into_table(self) -> Option<TableWriter> {
@@ -60,7 +66,9 @@ impl<'a> Landing<'a> {
     /// it wait until the walk gives one without, or ends.
     pub async fn land(&self, walk: usize, received: &Received, links: &[Value], hold: bool) -> Result<u64> {
         let mut parcel = self.parcel(received, links).await?;
-        let count = parcel.rows.len() as u64;
+        let (count, track) = (parcel.rows.len() as u64, &self.run.tracks[self.at]);
+        // A walk may have to start again, and only a plain table can take rows back.
+        let hold = hold || track.sheet.get().is_some() || lock(&track.night.changes).is_some();
         let queue = &mut *self.queue.lock().await;
         if (hold || walk != queue.head) && queue.waiting_bytes + parcel.rows.memory() > WAITING_BYTES {
             parcel.rows = parcel.rows.parked(&self.run.spool)?;
@@ -76,13 +84,19 @@ impl<'a> Landing<'a> {
         }))
     }
 
-    /// Forgets a walk's pages, all of which must have been held.
-    pub async fn discard(&self, walk: usize) {
+    /// Takes back a walk's pages. Its children may have heard of their rows, and are walked for those all the same.
+    pub async fn retract(&self, walk: usize) -> Result<()> {
         let queue = &mut *self.queue.lock().await;
+        let mut rows = if walk == queue.head { std::mem::take(&mut queue.head_rows) } else { 0 };
+        if let Some(table) = queue.table.as_mut().filter(|_| rows > 0) {
+            table.retract(rows).await?;
+        }
         for parcel in queue.waiting.remove(&walk).into_iter().flat_map(|waiting| waiting.parcels) {
             queue.waiting_bytes -= parcel.rows.memory();
-            self.run.tracks[self.at].update(|state| state.rows -= parcel.rows.len() as u64);
+            rows += parcel.rows.len() as u64;
         }
+        self.run.tracks[self.at].update(|state| state.rows -= rows);
+        Ok(())
     }
 
     /// Notes that a walk is over, and lands what was waiting for that.
@@ -100,9 +114,12 @@ impl<'a> Landing<'a> {
             let Waiting { parcels, is_over, .. } = first.remove();
             for parcel in parcels {
                 queue.waiting_bytes -= parcel.rows.memory();
+                queue.head_rows += parcel.rows.len() as u64;
                 self.deliver(queue, parcel).await?;
             }
-            queue.head += usize::from(is_over);
+            if is_over {
+                (queue.head, queue.head_rows) = (queue.head + 1, 0);
+            }
         }
         Ok(())
     }

@@ -19,10 +19,12 @@ mod login;
 mod night;
 mod notify;
 mod past;
+mod prefetch;
 mod publish;
 mod push;
 mod report;
 mod resume;
+mod row_choice;
 mod script_tokens;
 mod scripts;
 mod seal;
@@ -41,9 +43,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::http::{Call, Client, Tally};
-use crate::model::{Error, HttpSettings, Out, Result, Secrets, Split};
-use crate::plan::Plan;
+use crate::model::{Error, Evidence, HttpSettings, Out, Result, Secrets, Split};
 use crate::plan::listing::Listed;
+use crate::plan::{Plan, Step};
 use crate::store::{Folder, Hold};
 use crate::table::{self, Sample};
 use context::{Goal, Run};
@@ -109,6 +111,8 @@ pub fn links(plan: Plan, events: Events, stop: impl Future<Output = ()>) -> Resu
 
 pub struct Preview {
     pub entry: Entry,
+    /// What is known of how it pages, in words.
+    pub paging: String,
     pub exchanges: Vec<Exchange>,
     pub sample: Option<Sample>,
     pub report: Report,
@@ -129,9 +133,22 @@ pub fn preview(
             sample: file.map(|file| table::sample(file, 0, rows)).transpose()?,
             exchanges: run.tracks[step].update(|state| std::mem::take(&mut state.exchanges)),
             report: run.report(interrupted),
+            paging: paging_in_words(&run.plan.steps[step], &entry),
             entry,
         })
     })
+}
+
+fn paging_in_words(step: &Step, entry: &Entry) -> String {
+    let written: Vec<String> = step.paging.functions.iter().map(ToString::to_string).collect();
+    match (&entry.paging, entry.evidence) {
+        (Some(line), _) => format!("Found by itself, as with {line}"),
+        _ if !written.is_empty() => written.join(", "),
+        _ if entry.partial => "Not known yet: there may be more than was fetched".into(),
+        (_, Some(Evidence::Counted)) => "One page, which has as many rows as the server's total".into(),
+        (_, Some(Evidence::Ended)) => "One page, and the server shows that it has no more".into(),
+        _ => "One call, with no sign of more and none of the end".into(),
+    }
 }
 
 /// The bytes at a URL, for a collection or an OpenAPI document that is not a file.

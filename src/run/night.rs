@@ -12,7 +12,6 @@ use super::past::{self, Marks, Slot};
 use super::{checkpoint, context::Goal};
 use crate::decode::Rows;
 use crate::model::{Error, Result, lock, value};
-use crate::paging::Facts;
 use crate::plan::{Key, NeedKind};
 use crate::table::{Changes, Edition, Matching, Memory};
 use crate::template::{Function, Position};
@@ -141,7 +140,7 @@ impl Caller {
     }
 
     pub fn note_checkpoints(&self, received: &Received) -> Result<()> {
-        let Some(facts) = received.facts() else { return Ok(()) };
+        let Some(facts) = received.answer() else { return Ok(()) };
         for (from, is_in_path) in &self.step().refresh.checkpoints {
             let Some(mut found) = facts.locate(from)?.filter(|found| found != "") else { continue };
             if let Some(relative) = found.as_str().filter(|text| *is_in_path && text.starts_with(['/', '?'])) {

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use super::context::{Goal, Run, blocking};
-use super::track::Stop;
-use super::{Event, bindings, night, resume};
-use crate::model::{Error, Path, Result, value};
-use crate::plan::NeedKind;
+use super::track::{State, Stop};
+use super::{Event, bindings, night, resume, row_choice};
+use crate::decode::CutLists;
+use crate::model::{Error, Nested, Path, Result, value};
+use crate::plan::{NeedKind, Role};
 use crate::table::{self, Footer, Previous, Spec, Stamp, TableWriter};
 
 /// The table that a visit adds to.
@@ -17,9 +18,16 @@ pub async fn table(run: &Run, at: usize) -> Result<Option<TableWriter>, Stop> {
         return Ok(begun);
     }
     fetch_footers(run, at).await?;
-    let remembered = basis(run, at)?.filter(|footer| footer.stamp.rows_setting == rows_setting(run, at));
-    if let Some(path) = remembered.and_then(|footer| Path::parse(&footer.stamp.rows_path?).ok()) {
-        run.tracks[at].rows_path.get_or_init(|| path);
+    if let Some(footer) = basis(run, at)?.filter(|footer| footer.stamp.rows_setting == rows_setting(run, at)) {
+        let track = &run.tracks[at];
+        if let Some(path) = footer.stamp.rows_path.as_deref().and_then(|path| Path::parse(path).ok()) {
+            track.rows_path.get_or_init(|| path);
+        }
+        let members: Vec<String> = footer.members().map(String::from).collect();
+        if !members.is_empty() && step.role == Role::Read {
+            track.published_members.get_or_init(|| members);
+        }
+        footer.stamp.paging.into_iter().for_each(|line| step.paging.learned.remember(line));
     }
     let mut declared = Vec::new();
     for need in step.needs.iter().filter(|need| need.kind == NeedKind::Schema) {
@@ -61,19 +69,24 @@ async fn publish(run: &Run, at: usize) -> Result<(), Stop> {
         return Err(Stop::Passed);
     }
     for need in step.needs.iter().filter(|need| need.kind == NeedKind::Link) {
-        let (stop, partial) =
-            run.tracks[need.step].when(|state| state.finished.then(|| (state.stop.clone(), state.partial))).await;
+        let ended = |state: &mut State| state.finished.then(|| (state.stop.clone(), state.partial, state.evidence));
+        let (stop, partial, evidence) = run.tracks[need.step].when(ended).await;
         if let Some(stop) = stop {
             return Err(Stop::Skipped(need.kind.unmet(&run.plan.steps[need.step].name, stop.fate())));
         }
         track.update(|state| state.partial |= partial);
+        track.weaken(evidence);
     }
-    let (Some(table), partial) = track.update(|state| (state.table.take(), state.partial)) else { return Ok(()) };
+    let (Some(mut table), partial) = track.update(|state| (state.table.take(), state.partial)) else { return Ok(()) };
     let (name, old) = (run.plan.file_name(at, ""), footer(run, at)?);
     if partial && run.folder.read_footer(&name)?.is_some() && old.as_ref().is_none_or(|old| !old.stamp.partial) {
         let error =
             Error::new(format!("--max-pages took only a sample, which may not replace the whole table in {name}"));
         return Err(error.fix("send the sample to another folder with --out").into());
+    }
+    row_choice::check_shape(run, at, basis(run, at)?.as_ref())?;
+    for list in table.close().await? {
+        check_cut_list(run, at, &list)?;
     }
     let mut previous = Vec::new();
     for suffix in basis(run, at)?.into_iter().flat_map(|old| [String::new()].into_iter().chain(old.parts)) {
@@ -82,8 +95,19 @@ async fn publish(run: &Run, at: usize) -> Result<(), Stop> {
     }
     let rows_path = track.rows_path.get().map(Path::to_string);
     let (memory, changes) = night::conclude(run, at);
-    let stamp =
-        Stamp { started: run.plan.now.to_utc(), rows_setting: rows_setting(run, at), rows_path, partial, memory };
+    let mask = |text: &str| run.plan.job.secrets.mask(text);
+    let (evidence, warnings) =
+        track.update(|state| (state.evidence, state.warnings.iter().map(|it| mask(it)).collect()));
+    let stamp = Stamp {
+        started: run.plan.now.to_utc(),
+        rows_setting: rows_setting(run, at),
+        rows_path,
+        partial,
+        evidence: Some(evidence.unwrap_or_default()),
+        warnings,
+        paging: step.paging.found_or_remembered().map(mask),
+        memory,
+    };
     let staged = table.merging(changes).finish(previous, stamp).await?;
     let rows = staged.first().map_or(0, |main| main.rows);
     night::check_total(run, at, rows)?;
@@ -112,6 +136,25 @@ async fn publish(run: &Run, at: usize) -> Result<(), Stop> {
     .await?;
     track.update(|state| (state.file, state.rows) = (Some(name), rows));
     Ok(())
+}
+
+/// A list inside the rows that says it is cut may stay nested, with a warning. It may not become a table.
+fn check_cut_list(run: &Run, at: usize, list: &str) -> Result<()> {
+    // Another request may get the rest, by the link or the cursor that stands beside the list.
+    let holder = list.rsplit_once('.').map_or(list, |(holder, _)| holder);
+    let children = run.plan.steps[at].dependents.iter().flat_map(|child| &run.plan.steps[*child].join.keys);
+    let is_followed = children
+        .filter(|key| key.step == at)
+        .any(|key| key.column.starts_with(holder) && !key.column.starts_with(&format!("{list}.")));
+    match run.plan.request(at).options.shape.nested {
+        Nested::Tables if !is_followed => {
+            Err(CutLists::refusal(list).and_fix(format!("or leave it out, with `exclude = [\"{holder}\"]`")))
+        }
+        _ => {
+            run.tracks[at].warn(format!("the list `{list}` is cut in some rows, where it says that it has more items"));
+            Ok(())
+        }
+    }
 }
 
 fn rows_setting(run: &Run, at: usize) -> Option<String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::model::Error;
+use crate::model::{Error, Evidence};
 use crate::push::Counts;
 
 pub type Events = Arc<dyn Fn(Event) + Send + Sync>;
@@ -63,6 +63,14 @@ impl Report {
         self.error.iter().cloned().chain(failed).collect()
     }
 
+    /// All the doubts about its data, each with its request's name.
+    pub fn warnings(&self) -> Vec<String> {
+        let of = |entry: &Entry| {
+            entry.warnings.iter().map(|warning| format!("{}: {warning}", entry.name)).collect::<Vec<_>>()
+        };
+        self.requests.iter().flat_map(of).collect()
+    }
+
     /// In the tables that were written.
     pub fn rows(&self) -> u64 {
         self.requests.iter().filter(|entry| entry.file.is_some()).map(|entry| entry.rows).sum()
@@ -82,6 +90,12 @@ pub struct Entry {
     pub error: Option<String>,
     /// `--max-pages` cut the table short.
     pub partial: bool,
+    /// What shows that its rows are all there are. Only a request that went well has any.
+    #[serde(default)]
+    pub evidence: Option<Evidence>,
+    /// Doubts about the data that a person should look at.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// How it paged where the request did not say, as a line of a job file.
     pub paging: Option<String>,
     /// Changed columns, failed tests and the like.

@@ -10,7 +10,7 @@ use super::journal::{Id, Journal, Key, Note, file_name, id};
 use super::track::Stop;
 use crate::http::{Response, Source};
 use crate::model::{Job, Result, value};
-use crate::paging::Turn;
+use crate::paging::PageAddress;
 use crate::plan::{Plan, Role, Step};
 use crate::store::{Folder, history};
 use crate::template::{Blueprint, Function, Piece};
@@ -128,11 +128,14 @@ pub fn reopen(run: &Run) -> Result<()> {
     run.journal.reopen(id(["done"]))?;
     for &at in &run.plan.order {
         run.journal.reopen(log(&run.plan.steps[at]))?;
-        let Some((Note::Done { file, rows }, _)) = run.journal.find(done_key(&run.plan, at)) else { continue };
+        let Some((Note::Done { file, rows, evidence, warnings }, _)) = run.journal.find(done_key(&run.plan, at)) else {
+            continue;
+        };
         if is_leaf(run, at)
             && file.as_ref().map_or(Ok(true), |name| run.folder.read_footer(name).map(|file| file.is_some()))?
         {
             run.tracks[at].update(|state| (state.finished, state.file, state.rows) = (true, file, rows));
+            run.tracks[at].update(|state| (state.evidence, state.warnings) = (evidence, warnings));
             run.tracks[at].note("published by the run that this one resumes".into());
         }
     }
@@ -141,12 +144,15 @@ pub fn reopen(run: &Run) -> Result<()> {
 
 /// Lets go of a published step's pages, unless a resumed run would need them for other steps.
 pub fn published(run: &Run, at: usize) {
-    let (file, rows, is_whole) = run.tracks[at].update(|state| (state.file.clone(), state.rows, !state.partial));
+    let (done, is_whole) = run.tracks[at].update(|state| {
+        let warnings = state.warnings.iter().map(|warning| run.plan.job.secrets.mask(warning)).collect();
+        (Note::Done { file: state.file.clone(), rows: state.rows, evidence: state.evidence, warnings }, !state.partial)
+    });
     let is_only_step = run.plan.order.len() == 1;
     if is_whole
         && !is_only_step
         && is_leaf(run, at)
-        && run.journal.note(id(["done"]), done_key(&run.plan, at), &Note::Done { file, rows }).is_ok()
+        && run.journal.note(id(["done"]), done_key(&run.plan, at), &done).is_ok()
     {
         run.journal.take(log(&run.plan.steps[at]));
     }
@@ -176,7 +182,7 @@ impl Caller {
     }
 
     /// Where a turn's response is kept, if it is.
-    pub async fn key(&self, turn: &Turn) -> Result<Option<Key>> {
+    pub async fn key(&self, turn: &PageAddress) -> Result<Option<Key>> {
         let role = self.step().role;
         if !self.run.journal.is_on() || role == Role::SignIn {
             return Ok(None);
@@ -188,7 +194,10 @@ impl Caller {
                 *self.id.get_or_init(|| walk)
             }
         };
-        Ok(Some(Key { walk, turn: id([serde_json::json!([turn.values, turn.url, turn.parameter]).to_string()]) }))
+        Ok(Some(Key {
+            walk,
+            turn: id([serde_json::json!([turn.values, turn.url, turn.parameter, turn.repeat]).to_string()]),
+        }))
     }
 
     /// Sends a call and keeps its response, or gives the one that was kept. Says which it did.

@@ -1,7 +1,6 @@
 //! What one request's response gives others: values, variables and cookies. A sign-in's is fetched again when it dies.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -15,7 +14,6 @@ use super::frame::Frame;
 use super::track::{State, Stop};
 use crate::http::{Lease, Renewable, Response};
 use crate::model::{Error, Locator, Result, Secrets, credentials, value, words};
-use crate::paging::{Facts, Walk};
 use crate::plan::{NeedKind, Role, Step};
 use crate::script::Change;
 
@@ -112,7 +110,7 @@ pub fn begin(caller: &Caller, received: &Received) -> Result<()> {
 fn answer(caller: &Caller, received: &Received, renewed: Vec<Change>) -> Result<(Arc<Answer>, Option<Duration>)> {
     let (step, secrets, mut values) = (caller.step(), &caller.run.plan.job.secrets, Vec::new());
     for wanted in &step.answers {
-        let Some(found) = received.facts().map(|facts| facts.locate(&wanted.from)).transpose()?.flatten() else {
+        let Some(found) = received.answer().map(|facts| facts.locate(&wanted.from)).transpose()?.flatten() else {
             continue;
         };
         if wanted.is_secret {
@@ -153,8 +151,7 @@ fn renew<'a>(run: &'a Arc<Run>, session: &'a Session) -> BoxFuture<'a, Result<(A
     let sign_in = async move {
         let (frame, sources) = session.again.clone().ok_or_else(|| Error::new("it is not a sign-in"))?;
         let caller = Caller::new(run.clone(), session.step, frame, sources, Vec::new());
-        let turn = Walk::new(&caller.step().paging).turn();
-        let mut fetched = caller.fetch(&turn, &AtomicBool::new(true)).await?;
+        let mut fetched = caller.fetch_once().await?;
         let received = fetched.received.ok_or_else(|| Error::new("a script skipped it"))?;
         received.page.as_ref().map_err(Error::clone)?;
         fetched.changes.extend(caller.test(&received).await?.changes);

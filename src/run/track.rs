@@ -10,7 +10,7 @@ use super::bindings::Feed;
 use super::night::Night;
 use super::session::Session;
 use crate::http::Tally;
-use crate::model::{Error, Path, lock};
+use crate::model::{Error, Evidence, Path, lock};
 use crate::plan::listing::ListedCall;
 use crate::push::Sheet;
 use crate::table::TableWriter;
@@ -22,6 +22,12 @@ pub struct Track {
     pub tally: Tally,
     /// Where the rows are, once a page or an earlier run has shown it.
     pub rows_path: OnceLock<Path>,
+    /// Set once the first answer with rows has shown whether it is one record or a page of a list.
+    pub has_chosen_rows: tokio::sync::OnceCell<()>,
+    /// The names in the rows of the table that this run builds on.
+    pub published_members: OnceLock<Vec<String>>,
+    /// Held by the walk that is trying ways to page.
+    pub exploring: tokio::sync::Mutex<()>,
     /// Where its credentials belong, and its first URL. A URL in its rows is read against these.
     pub home: OnceLock<(Origin, Url)>,
     pub night: Night,
@@ -47,6 +53,12 @@ pub struct State {
     pub rows: u64,
     pub file: Option<String>,
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The weakest of its walks and its parents so far.
+    pub evidence: Option<Evidence>,
+    /// Some answer has been held against the published table, and some answer had its shape.
+    pub has_answer: bool,
+    pub has_published_shape: bool,
     /// Between visits. A visit takes it while it runs.
     pub table: Option<TableWriter>,
     pub feeds: Vec<Feed>,
@@ -107,11 +119,25 @@ impl Track {
 
     /// Adds to the report, once. A test that fails on every page must not flood it.
     pub fn note(&self, note: String) {
-        self.update(|state| match state.notes.len() {
-            _ if state.notes.contains(&note) => {}
-            MOST_NOTES => state.notes.push("more notes were left out".into()),
-            count if count < MOST_NOTES => state.notes.push(note),
-            _ => {}
-        });
+        self.update(|state| add_once(&mut state.notes, note, "more notes were left out"));
+    }
+
+    /// The same for a doubt about the data.
+    pub fn warn(&self, warning: String) {
+        self.update(|state| add_once(&mut state.warnings, warning, "more warnings were left out"));
+    }
+
+    /// Lowers the step's evidence to that of one of its walks or parents.
+    pub fn weaken(&self, evidence: Option<Evidence>) {
+        self.update(|state| state.evidence = state.evidence.into_iter().chain(evidence).min());
+    }
+}
+
+fn add_once(texts: &mut Vec<String>, text: String, in_place_of_more: &str) {
+    match texts.len() {
+        _ if texts.contains(&text) => {}
+        MOST_NOTES => texts.push(in_place_of_more.into()),
+        count if count < MOST_NOTES => texts.push(text),
+        _ => {}
     }
 }

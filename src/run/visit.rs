@@ -15,10 +15,10 @@ use super::landing::Landing;
 use super::session::{self, Sources};
 use super::shards::{self, Share};
 use super::starts::Starts;
-use super::track::Stop;
+use super::track::{Stop, Track};
 use super::walk::{self, Ending};
 use super::{Event, night, past, publish};
-use crate::model::{Error, Result, lock};
+use crate::model::{Error, Evidence, Result, lock};
 use crate::plan::{NeedKind, Role};
 use crate::script::Next;
 use crate::template::Function;
@@ -112,13 +112,16 @@ async fn attempt(
                     None => more = false,
                 },
             },
-            Some(ending) = walks.next() => sum.add(ending?),
+            Some(ending) = walks.next() => sum.add(ending?, track),
         }
         visit.active.store(walks.len(), Relaxed);
     }
     drop(walks);
     shards::end(run, at, iterations.start, share).await?;
     let is_sample = run.goal != Goal::Shard && sum.check(run, at, total.filter(|_| !is_one_walk))?;
+    // Walks that together reach the `total` setting are counted, whatever ended each of them.
+    let is_counted = !is_one_walk && !is_sample && total == Some(sum.rows);
+    track.weaken(if is_counted { Some(Evidence::Counted) } else { sum.evidence });
     let (table, was_sent) = (visit.landing.into_table(), sum.walks == 0 || sum.skipped < sum.walks);
     track.update(|state| {
         let table = table.filter(|_| sum.texts == 0 || state.rows > 0);
@@ -135,6 +138,7 @@ struct Sum {
     walks: usize,
     rows: u64,
     cut: bool,
+    evidence: Option<Evidence>,
     skipped: usize,
     texts: usize,
     ignored: usize,
@@ -142,16 +146,26 @@ struct Sum {
 }
 
 impl Sum {
-    fn add(&mut self, ending: Ending) {
+    fn add(&mut self, ending: Ending, track: &Track) {
         match ending {
-            Ending::Done { rows, cut } => (self.rows, self.cut) = (self.rows + rows, self.cut || cut),
+            Ending::Done(outcome) => {
+                (self.rows, self.cut) = (self.rows + outcome.rows, self.cut || outcome.is_sample);
+                self.weaken(outcome.evidence);
+                outcome.warnings.into_iter().for_each(|warning| track.warn(warning));
+            }
             Ending::Skipped | Ending::Expired => self.skipped += 1,
             Ending::Text => self.texts += 1,
             Ending::Ignored(refusal) => {
+                // The server has said that there is nothing here.
+                self.weaken(Evidence::Ended);
                 self.ignored += 1;
                 self.refusal.get_or_insert(refusal);
             }
         }
+    }
+
+    fn weaken(&mut self, evidence: Evidence) {
+        self.evidence = Some(self.evidence.map_or(evidence, |so_far| so_far.min(evidence)));
     }
 
     /// Fails where the walks together cannot be the table, and says whether they are only a sample of it.

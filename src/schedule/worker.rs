@@ -112,6 +112,7 @@ impl Worker {
                 Status::Failed => self.complain(shared, &format!("failed: {}", report.failures().join("\n"))),
                 _ => shared.say(&self.path, &format!("ok in {:.1} s, rows: {}", report.seconds, report.rows())),
             }
+            report.warnings().iter().for_each(|warning| self.complain(shared, &format!("warning: {warning}")));
         };
         let mut halt = self.halt.subscribe();
         let stop = async move { drop(halt.wait_for(Option::is_some).await) };

@@ -12,9 +12,9 @@ use serde_json::Value;
 use super::declared::describe;
 use super::edition::{Memory, Spans};
 use super::layout::{Column, EMPTY, Source, Table};
-use super::types::Seen;
+use super::types::{Class, Seen};
 use super::{Spec, internal};
-use crate::model::{Error, Result};
+use crate::model::{Error, Evidence, Result};
 
 const KEY: &str = "postrider";
 const VERSION: u32 = 1;
@@ -30,6 +30,12 @@ pub struct Stamp {
     pub rows_path: Option<String>,
     /// Whether this is only a sample.
     pub partial: bool,
+    /// What showed that this run's rows are all there are, and the doubts that were left.
+    pub evidence: Option<Evidence>,
+    pub warnings: Vec<String>,
+    /// The way to page that was found, as a line of a job file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paging: Option<String>,
     /// Set where later runs merge into the table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,
@@ -49,6 +55,9 @@ pub struct Footer {
     pub(super) seen: Option<Seen>,
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     pub(super) spans: Spans,
+    /// From the file's own metadata.
+    #[serde(skip)]
+    pub rows: u64,
 }
 
 impl Footer {
@@ -64,7 +73,14 @@ impl Footer {
             sources: table.columns.iter().map(|column| column.source.clone()).collect(),
             seen,
             spans: Spans::default(),
+            rows: 0,
         }
+    }
+
+    /// The names of the members that the table's rows have had.
+    pub fn members(&self) -> impl Iterator<Item = &str> {
+        let row = self.seen.iter().map(|seen| &seen.row).filter(|row| row.class == Class::Struct);
+        row.flat_map(|row| &row.children).map(|(name, _)| &**name)
     }
 
     pub(super) fn entry(&self) -> Result<KeyValue> {
@@ -104,7 +120,8 @@ fn read(file: &File) -> Result<Option<(Footer, SchemaRef)>> {
         .fix("upgrade postrider, or start afresh with --full-refresh"));
     }
     let schema = parquet_to_arrow_schema(metadata.schema_descr(), None).ok();
-    Ok(serde_json::from_value(footer).ok().zip(schema.map(SchemaRef::new)))
+    let rows = metadata.num_rows().unsigned_abs();
+    Ok(serde_json::from_value(footer).ok().map(|footer| Footer { rows, ..footer }).zip(schema.map(SchemaRef::new)))
 }
 
 /// A table as the run before left it.

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::types::{Class, MAX_COLUMNS, Name, Seen, Type};
 use super::{Spec, declared};
 use crate::decode::tape::VALUE;
-use crate::decode::unused;
-use crate::model::words::suggest;
+use crate::model::words::{suggest, unused};
 use crate::model::{Error, Nested, Result};
 
 /// The one column of a table that has had no others, since readers refuse a file with none.

@@ -8,6 +8,7 @@ mod build;
 mod cells;
 mod changes;
 mod class;
+mod cut_lists;
 mod declared;
 mod direct;
 mod edition;

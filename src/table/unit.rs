@@ -10,7 +10,7 @@ use super::group::{self, Group};
 use super::layout::{Column, Layout, Source, Table, is_void};
 use super::types::Seen;
 use super::widen::widen;
-use super::{Spec, internal};
+use super::{Spec, cut_lists, internal};
 use crate::decode::Rows;
 use crate::decode::tape::{ABSENT, Tape};
 use crate::model::{Error, Result};
@@ -23,6 +23,8 @@ pub struct Unit {
     /// Kept for a type that turns out to need the values' original text.
     inputs: Vec<Input>,
     pub seen: Seen,
+    /// The lists inside its rows that say they are cut, each as the dotted names that lead to it.
+    pub cut_lists: Vec<String>,
     /// Its row group of each table of its own layout, then that of the keys.
     groups: Vec<Option<Blob>>,
 }
@@ -59,6 +61,7 @@ impl Unit {
     /// Encodes the rows with the types that they have by themselves. With a `spool`, nothing stays in memory.
     pub fn new(mut inputs: Vec<Input>, spec: &Spec, spool: Option<&Spool>) -> Result<Unit> {
         let (seen, groups) = first_groups(&inputs, spec)?;
+        let cut_lists = cut_lists::find(&inputs, &seen.row)?;
         let mut groups: Vec<_> = groups.into_iter().map(|group| group.map(Blob::from)).collect();
         if let Some(spool) = spool {
             Rows::park_all(inputs.iter_mut().map(|(rows, _)| rows), spool)?;
@@ -66,7 +69,11 @@ impl Unit {
                 *group = group.parked(spool)?;
             }
         }
-        Ok(Unit { inputs, seen, groups })
+        Ok(Unit { inputs, seen, cut_lists, groups })
+    }
+
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
     }
 
     pub fn rows(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Gathers pages into units for the workers, and bounds the memory that all tables together hold meanwhile.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -131,6 +131,39 @@ impl TableWriter {
         Ok(())
     }
 
+    /// Takes back the last `rows` rows, which must be those of whole calls of `append`.
+    pub async fn retract(&mut self, mut rows: u64) -> Result<()> {
+        self.settle().await?;
+        let mut inputs = std::mem::take(&mut self.waiting);
+        (self.weight, self.held) = Default::default();
+        while rows > 0 {
+            match inputs.pop() {
+                Some((last, _)) => rows = rows.saturating_sub(last.len() as u64),
+                None => inputs = self.done.pop().ok_or_else(|| internal("it has too few rows"))?.inputs().to_vec(),
+            }
+        }
+        for (rows, links) in inputs {
+            self.append(rows, links).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the units that the workers have.
+    async fn settle(&mut self) -> Result<()> {
+        while let Some(task) = self.running.pop_front() {
+            self.done.push(Arc::new(task.result().await?));
+        }
+        Ok(())
+    }
+
+    /// Encodes the rows that still wait, and gives the lists inside all the rows that say they are cut.
+    pub async fn close(&mut self) -> Result<BTreeSet<String>> {
+        // A small table never touches a spool.
+        self.dispatch((self.weight > 256 << 10).then(|| self.spool.clone())).await?;
+        self.settle().await?;
+        Ok(self.done.iter().flat_map(|unit| unit.cut_lists.clone()).collect())
+    }
+
     /// With `changes`, the table also gets the published rows that those leave in place.
     pub fn merging(self, changes: Option<Arc<Changes>>) -> Self {
         TableWriter { changes, ..self }
@@ -138,11 +171,7 @@ impl TableWriter {
 
     /// Stages the main table, then each nested one, also those that only `previous` has.
     pub async fn finish(mut self, previous: Vec<Previous>, stamp: Stamp) -> Result<Vec<Staged>> {
-        // A small table never touches a spool.
-        self.dispatch((self.weight > 256 << 10).then(|| self.spool.clone())).await?;
-        for task in self.running {
-            self.done.push(Arc::new(task.result().await?));
-        }
+        self.close().await?;
         assemble::tables(self.spec, self.done, previous, stamp, self.changes).await
     }
 }

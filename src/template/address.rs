@@ -69,6 +69,20 @@ impl Url {
         empty
     }
 
+    /// The variables that are empty where they make up a whole segment of the path, which would then be another's.
+    pub fn empty_in_path(&self) -> Vec<&str> {
+        let outline = |pieces: &[Piece]| Text(pieces.to_vec()).outline();
+        let is_whole_segment = |at: usize| {
+            let (before, after) = (outline(&self.base.0[..at]), outline(&self.base.0[at + 1..]));
+            has_path(&before) && before.ends_with('/') && (after.is_empty() || after.starts_with('/'))
+        };
+        let empty = self.base.0.iter().enumerate().filter_map(|(at, piece)| match piece {
+            Piece::Variable { name, text } if text.trim().is_empty() && is_whole_segment(at) => Some(&**name),
+            _ => None,
+        });
+        empty.collect()
+    }
+
     /// The address, and whether a function's value chose its origin.
     pub(super) fn fill(&self, filler: Filler) -> Result<(Address, bool)> {
         let (base, linked) = self.fill_base(filler)?;

@@ -7,7 +7,7 @@ use crate::model::{Error, Variables, credentials, words};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Lack {
     Unset(String, Site),
-    /// Empty where a host or a credential belongs.
+    /// Empty where a host, a whole segment of the path or a credential belongs.
     Empty(String, Site),
     PathVariable(String),
     Auth(String),
@@ -65,8 +65,8 @@ impl Lack {
 
 impl Blueprint {
     pub fn lacks(&self) -> Vec<Lack> {
-        let mut lacks: Vec<Lack> =
-            self.url.empty_in_host().iter().map(|name| Lack::Empty((*name).into(), Site::Url)).collect();
+        let empty = self.url.empty_in_host().into_iter().chain(self.url.empty_in_path());
+        let mut lacks: Vec<Lack> = empty.map(|name| Lack::Empty(name.into(), Site::Url)).collect();
         for (site, text) in self.texts() {
             let needs_value = site.is_credential() || site == Site::Auth("token_url");
             // A script stores null when the sign-in's response has no token.

@@ -132,7 +132,7 @@ fn says_what_a_request_lacks() {
     message.headers = vec![Param::new("Authorization", "Bearer {{token}}"), Param::new("X-Note", "{{blank}}")];
     let lacks = compile(&message, json!({"host": "", "blank": "", "token": ""}), Pass::Whole).lacks();
     let named: Vec<_> = lacks.iter().map(|lack| lack.variable().unwrap_or(":")).collect();
-    assert_eq!(named, ["host", "unset", "size", "token", ":"]);
+    assert_eq!(named, ["host", "blank", "unset", "size", "token", ":"]);
 }
 
 #[test]

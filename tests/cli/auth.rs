@@ -17,7 +17,7 @@ struct Tokens {
     calls_left: usize,
 }
 
-/// Serves sign-ins at `/login` and `/oauth/token`, 30 rows at `/shops`, and one at each `/shops/ID`.
+/// Serves sign-ins at `/login` and `/oauth/token`, 29 rows at `/shops`, and one at each `/shops/ID`.
 fn guarded(api: &Api, calls_a_token: usize, sign_in_millis: u64) -> Arc<Mutex<Tokens>> {
     let tokens = Arc::new(Mutex::new(Tokens::default()));
     let (issuing, checking) = (tokens.clone(), tokens.clone());
@@ -40,7 +40,7 @@ fn guarded(api: &Api, calls_a_token: usize, sign_in_millis: u64) -> Arc<Mutex<To
         tokens.calls_left -= 1;
         call.path()
             .strip_prefix("/shops/")
-            .map_or(records(1..=30).into(), |id| Reply::text("application/json", format!(r#"{{"id": {id}}}"#)))
+            .map_or(records(1..=29).into(), |id| Reply::text("application/json", format!(r#"{{"id": {id}}}"#)))
     });
     tokens
 }
@@ -53,14 +53,14 @@ fn shops() -> [Item; 2] {
     [get("Shops", "/shops"), get("Shop", "/shops/{{Link(Shops, id)}}")]
 }
 
-/// The 31 calls need three tokens, and must take no more.
+/// The 30 calls need three tokens, and must take no more.
 #[track_caller]
 fn assert_renews(sign_in: Option<Item>, sign: impl Fn(Item) -> Item, settings: impl Fn(&Api) -> String) {
     let rider = Rider::new();
     let tokens = guarded(&rider.api, 12, 0);
     let items: Vec<Item> = sign_in.into_iter().chain(shops().map(sign)).collect();
     let ran = rider.run_job(&items, &settings(&rider.api), &["-vv"]).exits(0);
-    assert_eq!(ran.ids("Shop"), (1..=30).collect::<Vec<_>>());
+    assert_eq!(ran.ids("Shop"), (1..=29).collect::<Vec<_>>());
     assert_eq!(tokens.lock().unwrap().issued, 3);
     assert!(!(ran.stdout + &ran.stderr).contains("access-"));
 }
@@ -150,7 +150,7 @@ fn an_interrupted_run_still_saves_the_refresh_token_that_is_on_its_way() {
     wait_for(|| !rider.api.calls().is_empty());
     signal(&run, "INT");
     assert_eq!(run.wait().unwrap().code(), Some(130));
-    assert_eq!(rider.run_file(job, &[]).exits(0).rows("Shops"), records(1..=30));
+    assert_eq!(rider.run_file(job, &[]).exits(0).rows("Shops"), records(1..=29));
 }
 
 /// Puts TLS that wants a client certificate in front of the API, and writes the PEM files for it. Gives its URL.

@@ -5,6 +5,7 @@ mod auth;
 mod demo;
 mod docs;
 mod faults;
+mod generated;
 mod history;
 mod incremental;
 mod incremental_property;

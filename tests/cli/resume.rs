@@ -21,7 +21,7 @@ fn a_failed_run_goes_on_with_its_clock_and_its_pages() {
     rider.api.forget_calls();
     let ran = rider.run_job(&items, NO_RETRY, &["--resume", "--concurrency", "1"]).exits(0);
     assert_eq!((ran.rows("T"), ran.entry("Other")["rows"].clone()), (records(1..=45), json!(2)));
-    assert_eq!(rider.api.targets(), [3, 4, 5].map(|page| format!("/t?day=2024-05-01&page={page}")));
+    assert_eq!(rider.api.targets(), [3, 2, 4, 5].map(|page| format!("/t?day=2024-05-01&page={page}")));
     assert!(!rider.path("out/.postrider").exists());
 
     rider.api.forget_calls();

@@ -33,7 +33,7 @@ fn the_report_and_the_summary_say_what_happened() {
 
     let ran = rider.call(&["run", "shop.json"]).exits(1);
     assert!(
-        ran.stdout.contains("3 rows from 1 call → out/Sales/Good.parquet")
+        ran.stdout.contains("3 rows (unconfirmed) from 1 call → out/Sales/Good.parquet")
             && ran.stdout.contains("1 failed. 1 skipped.")
     );
     assert!(ran.stderr.starts_with("error: Bad: "));

@@ -16,7 +16,7 @@ fn gather(rider: &Rider, source: &str, count: &str) -> Ran {
 fn shards_divide_links_and_pages_and_gather_calls_nothing() {
     let rider = Rider::new();
     rider.api.always("/orgs", records(1..=2));
-    rider.api.on("/teams", |call| [100 * call.number("org").unwrap()].map(|from| records(from..=from + 19)).concat());
+    rider.api.on("/teams", |call| [100 * call.number("org").unwrap()].map(|from| records(from..=from + 20)).concat());
     rider.api.on("/people", |call| [10 * call.number("team").unwrap()].map(|from| records(from..=from + 1)).concat());
     rider
         .api

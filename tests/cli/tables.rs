@@ -185,7 +185,7 @@ fn a_preview_shows_the_paging_and_every_place_for_rows() {
     let shown = rider.call(&["preview", source, "T"]).exits(0).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
         "id int64",
-        "query.cursor = \"{{Cursor($.next_cursor)}}\"",
+        "Paging Not known yet",
         "$.edges[*].node 1 element ← used",
         "$.edges[*].node.lines[*]",
         "$.included 2 elements",

@@ -1,5 +1,6 @@
 //! The real binary against third-party servers. `.ci/servers` installs them and runs this with only loopback in reach.
 
+mod appbuilder;
 mod browser;
 mod bucket;
 mod dask;

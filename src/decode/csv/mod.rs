@@ -46,8 +46,10 @@ pub struct Grid {
 pub fn rows(body: &Blob) -> Result<Rows> {
     let (dialect, start) = sniff::dialect(&mut Window::new(body))?;
     let parts = (body.len() / LEAST_PART).clamp(1, cpu::cores() as u64);
-    let cutter = dialect.cut(body, start, parts)?;
-    Ok(cutter.finish(body, Syntax::Csv(Arc::new(dialect))))
+    let dialect = Arc::new(dialect);
+    let rows = dialect.cut(body, start, parts)?.finish(body, Syntax::Csv(dialect.clone()));
+    dialect.check_last_row(body, &rows)?;
+    Ok(rows)
 }
 
 pub fn grid(text: &str) -> Result<Grid> {
@@ -90,29 +92,74 @@ impl Dialect {
         if self.delimiter == b';' { Kind::CommaCell } else { Kind::Cell }
     }
 
-    /// Calls `each` with the place of every row that starts in `range`, and gives the start of the next.
+    /// Calls `each` with the place of every row that starts in `range`, and gives the start of the next, and the
+    /// number of lines whose cells are all empty.
     fn records(
         &self,
         window: &mut Window,
         range: Range<u64>,
         mut each: impl FnMut(Range<u64>) -> Result<()>,
-    ) -> Result<u64> {
-        let mut at = range.start;
+    ) -> Result<(u64, usize)> {
+        let (mut at, mut empty_lines, mut blank_lines) = (range.start, 0, 0);
         while at < range.end {
             let (len, is_row) = self.measure(window, at)?;
             if is_row {
                 each(at..at + len)?;
+                // With one column, a blank line above a row is a line of empty cells.
+                empty_lines += std::mem::take(&mut blank_lines);
+            } else if self.columns.len() == 1 {
+                blank_lines += 1;
+            } else {
+                let line = window.get(at..at + len)?;
+                empty_lines += usize::from(line.contains(&self.delimiter) && line.trim_ascii_end() != self.header);
             }
             at += len + 1;
         }
-        Ok(at)
+        Ok((at, empty_lines))
+    }
+
+    /// Fails a body that stops in the middle of a row. Some exports leave out the empty cells at the end of a row, but
+    /// they do so in their first row too, or end the line.
+    fn check_last_row(&self, body: &Blob, rows: &Rows) -> Result<()> {
+        let last_byte = body.slice(body.len().saturating_sub(1)..body.len()).bytes()?;
+        if rows.is_empty() || last_byte.last() == Some(&self.newline) {
+            return Ok(());
+        }
+        let columns = self.columns.iter().filter(|(_, is_named)| *is_named).count();
+        let cells = |record: &[u8]| self.cells(record, |_, _, _| {});
+        let (first, last) = (rows.first().blob().bytes()?, rows.last().blob().bytes()?);
+        let count = cells(&last)?;
+        if count < columns && (rows.len() == 1 || cells(&first)? >= columns) {
+            return Err(self.ragged(&last, count).and_fix("if the response was cut off there, run again"));
+        }
+        Ok(())
+    }
+
+    /// The names that the header gives.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().map(|(name, _)| name)
+    }
+
+    /// The text of one column in a record, as it was written.
+    pub fn member<'a>(&self, record: &'a [u8], name: &str) -> Option<&'a [u8]> {
+        let wanted = self.names().position(|column| column == name)?;
+        let mut found = None;
+        self.cells(record, |column, cell, _| found = found.take().or((column == wanted).then_some(cell))).ok()?;
+        record.get(found?)
+    }
+
+    /// The same rows again, from a part of a body that holds only whole records.
+    pub fn recut(self: &Arc<Self>, part: &Blob) -> Result<Rows> {
+        Ok(self.cut(part, 0, 1)?.finish(part, Syntax::Csv(self.clone())))
     }
 
     /// Each later part starts after a newline, which may turn out to be inside quotes. It is then done again.
     fn cut(&self, body: &Blob, start: u64, parts: u64) -> Result<Cutter> {
         let cut = |range: Range<u64>| {
             let mut cutter = Cutter::default();
-            self.records(&mut Window::new(body), range, |row| cutter.row(row)).map(|next| (cutter, next))
+            let (next, empty_lines) = self.records(&mut Window::new(body), range, |row| cutter.row(row))?;
+            cutter.empty_lines = empty_lines;
+            Ok::<_, Error>((cutter, next))
         };
         let mut bounds = vec![start];
         for at in (1..parts).map(|part| start + body.len().saturating_sub(start) / parts * part) {

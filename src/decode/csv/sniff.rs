@@ -3,13 +3,13 @@
 use foldhash::HashSet;
 
 use super::{Dialect, unquoted};
+use crate::decode::body;
 use crate::decode::limits::excerpt;
 use crate::decode::number::Number;
 use crate::decode::tape::Kind;
 use crate::decode::time::Time;
 use crate::decode::window::Window;
-use crate::decode::{body, names};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, words};
 
 const HEAD: usize = 256 << 10;
 const LINES: usize = 50;
@@ -198,9 +198,9 @@ pub fn dialect(window: &mut Window) -> Result<(Dialect, u64)> {
     let mut used = HashSet::default();
     for (index, name) in written.iter().enumerate() {
         let column = match name.as_str() {
-            "" => names::unused(&format!("column_{}", index + 1), &mut taken),
+            "" => words::unused(&format!("column_{}", index + 1), &mut taken),
             _ if used.insert(name) => name.clone(),
-            _ => names::unused(name, &mut taken),
+            _ => words::unused(name, &mut taken),
         };
         dialect.columns.push((column, !name.is_empty()));
     }

@@ -3,7 +3,7 @@
 mod outline;
 mod parse;
 
-pub use outline::{lines, outline};
+pub use outline::{lines, member, outline};
 pub use parse::parse;
 
 use super::limits::{excerpt_of, unreadable};

@@ -96,11 +96,7 @@ impl Reader<'_> {
                 let end = bytes.iter().position(|byte| b",]} \t\r\n".contains(byte));
                 return end.map(|end| end.max(1)).or(all.then_some(bytes.len()));
             }
-            let mut at = simd::find(bytes, 1, *b"\"\\")?;
-            while bytes[at] == b'\\' {
-                at = simd::find(bytes, at + 2, *b"\"\\")?;
-            }
-            Some(at + 1)
+            Some(closing_quote(bytes, 1)? + 1)
         })?;
         let end = self.at + len.ok_or_else(|| invalid("the rest of a string", &[]))? as u64;
         let token = self.tape.end();
@@ -179,5 +175,47 @@ impl Strings {
         let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift) ^ self.open;
         self.open = (inside >> 63).wrapping_neg();
         inside
+    }
+}
+
+/// The text of one of an object's own members, as it was written. It reads no further than that member.
+pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let object = object.trim_ascii_start().strip_prefix(b"{")?;
+    let mut at = 0;
+    loop {
+        let name_start = simd::find(object, at, *b"\"")? + 1;
+        let name_end = closing_quote(object, name_start)?;
+        let value_start = simd::find(object, name_end, *b":")? + 1;
+        at = value_end(object, value_start)?;
+        if &object[name_start..name_end] == name.as_bytes() {
+            return Some(object[value_start..at].trim_ascii());
+        }
+    }
+}
+
+/// The quote that ends the string whose text starts at `at`.
+fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at = simd::find(bytes, at, *b"\"\\")?;
+        if bytes[at] == b'"' {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+/// The comma or brace after the value that starts at `at`.
+fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let mut depth = 0usize;
+    loop {
+        at = simd::find(bytes, at, *b"\",{}[]")?;
+        match bytes[at] {
+            b'"' => at = closing_quote(bytes, at + 1)?,
+            b'{' | b'[' => depth += 1,
+            _ if depth == 0 => return Some(at),
+            b',' => {}
+            _ => depth -= 1,
+        }
+        at += 1;
     }
 }

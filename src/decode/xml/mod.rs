@@ -3,7 +3,7 @@
 mod outline;
 mod parse;
 
-pub use outline::outline;
+pub use outline::{member, outline};
 pub use parse::parse;
 
 use crate::model::Error;

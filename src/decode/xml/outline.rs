@@ -9,9 +9,10 @@ use crate::decode::limits::{MAX_DEPTH, too_deep};
 use crate::decode::outline::{Object, Part, Reader};
 use crate::decode::rows::{Cutter, Rows, Syntax};
 use crate::decode::tape::VALUE;
-use crate::decode::{body, names, simd};
+use crate::decode::{body, simd};
 use crate::model::Result;
 use crate::spool::Blob;
+use crate::vocabulary::structure;
 
 const UNCLOSED: &str = "it ends before its elements are closed";
 
@@ -72,6 +73,38 @@ fn unquoted(bytes: &[u8], mut at: usize, other: u8) -> Option<usize> {
             quote @ (b'"' | b'\'') => at = simd::find(bytes, at + 1, [quote])? + 1,
             _ => return Some(at),
         }
+    }
+}
+
+/// The text of an element's attribute or child of this name, as it was written. It reads no further than that.
+pub fn member<'a>(element: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let is_named = |text: &[u8]| text.rsplit(|&byte| byte == b':').next() == Some(name.as_bytes());
+    let (_, start_tag) = markup(element, 0)?;
+    let mut attributes = &element[start_tag.clone()];
+    while let Some(open) = simd::find(attributes, 0, *b"\"'") {
+        let close = simd::find(attributes, open + 1, [attributes[open]])?;
+        let before = attributes[..open].trim_ascii_end().strip_suffix(b"=")?.trim_ascii_end();
+        if before.rsplit(u8::is_ascii_whitespace).next().is_some_and(is_named) {
+            return Some(&attributes[open + 1..close]);
+        }
+        attributes = &attributes[close + 1..];
+    }
+    let (mut at, mut depth, mut text_start) = (start_tag.end, 0usize, None);
+    loop {
+        let (kind, tag) = markup(element, at)?;
+        if kind == Markup::Open {
+            let tag_name = element[tag.start + 1..tag.end - 1].split(u8::is_ascii_whitespace).next()?;
+            if depth == 0 && is_named(tag_name) {
+                text_start = Some(tag.end);
+            }
+            depth += 1;
+        } else if kind == Markup::Close {
+            depth = depth.checked_sub(1)?;
+            if let (0, Some(start)) = (depth, text_start) {
+                return Some(element[start..tag.start].trim_ascii());
+            }
+        }
+        at = tag.end;
     }
 }
 
@@ -152,8 +185,8 @@ impl Reader<'_> {
             let has =
                 |test: fn(&(String, Part)) -> bool| first.object().is_some_and(|first| first.members.iter().any(test));
             let row = has(|(name, _)| name != VALUE)
-                && !has(|(name, part)| matches!(part, Part::List(_)) && names::holds_rows(name));
-            let listed = rows.len() > 1 || names::lists(local(&name), &child, row);
+                && !has(|(name, part)| matches!(part, Part::List(_)) && structure::holds_rows(name));
+            let listed = rows.len() > 1 || structure::lists(local(&name), &child, row);
             members.push((child, if listed { Part::List(rows) } else { first }));
         }
         let row = Rows::one(self.window.body, bytes, Syntax::Xml(local(&name).into()));

@@ -25,7 +25,12 @@ pub fn read(table: &mut Table, options: &mut Options, names: &Names) -> Result<(
     table.set("paging", &mut options.single_call, |node| node.choice(&[("none", true)]))?;
     table.set("total", &mut options.total, total)?;
     table.set("ignore", &mut options.ignore, |node| node.list(|status| status.integer(300..=599u16)))?;
-    table.set("fail_when", &mut options.fail_when, path)?;
+    let mut fail_when = (options.fail_when.take(), options.ignores_status);
+    table.set("fail_when", &mut fail_when, |node| match node.value.as_bool() {
+        Some(false) => Ok((None, true)),
+        _ => Ok((Some(path(node)?), false)),
+    })?;
+    (options.fail_when, options.ignores_status) = fail_when;
     table.set("read", &mut options.read, Node::bool)?;
     table.set("send", &mut options.send, Node::bool)?;
     table.set("table", &mut options.table, Node::bool)?;

@@ -30,6 +30,7 @@ pub(super) struct Parameter {
     pub kind: String,
     /// The default, or the only value allowed.
     pub default: Option<String>,
+    pub example: Option<f64>,
     pub minimum: Option<f64>,
     pub maximum: Option<f64>,
 }
@@ -163,6 +164,7 @@ fn parameters(root: &Value, item: &Value) -> Result<Vec<Parameter>> {
                 .chain(only_choice)
                 .filter(is_as_written)
                 .find_map(scalar),
+            example: node.get("example").unwrap_or(schema.field("example")).as_f64(),
             minimum: schema.field("minimum").as_f64(),
             maximum: beyond.as_f64().or(maximum.filter(|_| beyond == true)).map(|beyond| beyond - 1.0).or(maximum),
         });

@@ -6,11 +6,10 @@ use serde_json::Value;
 
 use super::{items, members, text};
 use crate::model::words::squash;
+use crate::vocabulary::structure;
 
 const MOST_HOPS: usize = 32;
 const MOST_PARTS: usize = 64;
-/// Where an envelope with several lists has its rows, and what it may wrap them in.
-const ROW_NAMES: [&str; 8] = ["data", "items", "results", "value", "values", "records", "content", "embedded"];
 
 /// Follows references within the document. One that leads nowhere, or in a circle, is returned as it is.
 pub fn resolve<'a>(root: &'a Value, node: &'a Value) -> &'a Value {
@@ -84,7 +83,9 @@ impl<'a> Schema<'a> {
 
     /// The schema of one row, if this is a list or an envelope around one.
     pub fn rows(&self) -> Option<Schema<'a>> {
-        self.own_rows().or_else(|| ROW_NAMES.iter().find_map(|name| self.property(name)?.1.own_rows()))
+        let mut wrapped =
+            self.properties().filter(|(name, _)| structure::holds_rows(name) || structure::is_wrapper(name));
+        self.own_rows().or_else(|| wrapped.find_map(|(_, inner)| inner.own_rows()))
     }
 
     fn own_rows(&self) -> Option<Schema<'a>> {
@@ -97,7 +98,7 @@ impl<'a> Schema<'a> {
         }
         let mut lists: Vec<_> = self.properties().filter(|(_, schema)| schema.kind() == "array").collect();
         lists.retain(|(name, _)| !["errors", "warnings", "messages", "links"].contains(&squash(name).as_str()));
-        let named = lists.iter().find(|(name, _)| ROW_NAMES.contains(&squash(name).as_str()));
+        let named = lists.iter().find(|(name, _)| structure::holds_rows(name));
         named.or(lists.first().filter(|_| lists.len() == 1)).map(|(_, list)| element(list))
     }
 }

@@ -143,6 +143,8 @@ fn one(
             entry.retries += track.tally.retries.load(Relaxed);
             let notes = track.update(|state| state.notes.clone());
             entry.notes.extend(notes.into_iter().map(|note| format!("{}: {note}", step.name)));
+            let warnings = track.update(|state| state.warnings.clone());
+            entry.warnings.extend(warnings.into_iter().map(|warning| format!("{}: {warning}", step.name)));
         }
         if let Err(error) = result {
             (entry.status, entry.error) = (Status::Failed, Some(error.to_string()));

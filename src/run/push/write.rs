@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::http::{Response, Tally};
 use crate::model::{Error, Push, Result};
-use crate::paging::{Facts, Walk};
+use crate::paging::Answer;
 use crate::push::Change;
 use crate::push::journal::{Journal, Outcome, Record};
 use crate::run::caller::Caller;
@@ -42,7 +42,7 @@ impl Write {
     }
 
     pub(super) async fn send(&self, caller: &Caller, push: &Push) -> Ending {
-        let fetched = caller.fetch(&Walk::new(&caller.step().paging).turn(), &AtomicBool::new(true)).await;
+        let fetched = caller.fetch_once().await;
         let (mut record, was_called) = (Box::new(self.record.clone()), self.tally.calls.load(Relaxed) > 0);
         let error = match fetched.map(|fetched| fetched.received) {
             Ok(None) if !was_called => return Ending::Unsent,
@@ -52,7 +52,7 @@ impl Write {
                 let was_turned = response.redirected && !response.method.as_str().eq_ignore_ascii_case(&method);
                 let doubt = doubt(response, was_turned.then(|| caller.first_url()).flatten());
                 record.status = Some(response.status);
-                match (doubt, received.facts()) {
+                match (doubt, received.answer()) {
                     (Some(doubt), _) => {
                         Some(caller.run.client.refusal(response).fix(format!("{doubt}, so check whether it happened")))
                     }
@@ -79,7 +79,7 @@ impl Write {
     }
 }
 
-fn extract(facts: &impl Facts, push: &Push, record: &mut Record) -> Result<()> {
+fn extract(facts: &Answer, push: &Push, record: &mut Record) -> Result<()> {
     for extract in push.extract.iter().filter(|extract| extract.action.is_none_or(|action| action == record.action)) {
         record.extracted.extend(facts.locate(&extract.from)?.map(|value| (extract.name.clone(), value)));
     }

@@ -43,6 +43,7 @@ struct Shown<'a> {
     grid: Option<Grid>,
     fetched: String,
     paging: String,
+    warnings: Vec<String>,
     notes: Vec<String>,
     /// How many pages to ask for to see the next.
     next: Option<usize>,
@@ -151,7 +152,6 @@ pub fn preview(visit: &Visit) -> Result<Response> {
     let (job, opened) = visit.open()?;
     let (at, pages) = (visit.step(&opened)?, visit.number("pages").unwrap_or(1).clamp(1, MOST_PAGES));
     let plan = sample_plan(&opened, at, pages)?;
-    let written = plan.steps[at].paging.functions.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     let (mut preview, problems) = fetch(visit, plan, at, if pages == 1 { ROWS_SHOWN } else { 100_000 })?;
     // The rows of the last page are the news.
     let before: usize = preview.exchanges.iter().rev().skip(1).filter_map(|call| call.rows).sum();
@@ -161,12 +161,6 @@ pub fn preview(visit: &Visit) -> Result<Response> {
         Grid::new(sample, skipped as u64, &opened.plan.job.secrets)
     });
     let entry = &preview.entry;
-    let paging = match &entry.paging {
-        Some(line) => format!("Found by itself, as with {line}"),
-        None if !written.is_empty() => written,
-        None if entry.partial => "Only the start was fetched".into(),
-        None => "None: one call brings it all".into(),
-    };
     view::fragment(&Shown {
         job: &job,
         at,
@@ -178,7 +172,8 @@ pub fn preview(visit: &Visit) -> Result<Response> {
             view::count(entry.rows, "row"),
             view::count(preview.exchanges.len() as u64, "call")
         ),
-        paging: opened.mask(&paging),
+        paging: opened.mask(&preview.paging),
+        warnings: entry.warnings.iter().map(|warning| opened.mask(warning)).collect(),
         notes: entry.notes.iter().map(|note| opened.mask(note)).collect(),
         next: (entry.partial && pages < MOST_PAGES).then_some(pages + 1),
         calls: preview.exchanges,

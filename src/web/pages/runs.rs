@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::response::Response;
 
-use crate::model::Result;
+use crate::model::{Evidence, Result};
 use crate::run::{Entry, Report, Status};
 use crate::schedule::{Live, LiveRequest, Scheduler, State};
 use crate::store::history;
@@ -35,6 +35,7 @@ pub struct Past {
     pub rows: String,
     duration: String,
     summary: String,
+    warnings: u64,
 }
 
 /// One request of a run.
@@ -47,6 +48,8 @@ struct Line {
     calls: u64,
     table: Option<String>,
     problem: Option<Problem>,
+    evidence: Option<Evidence>,
+    warnings: Vec<String>,
     notes: Vec<String>,
 }
 
@@ -63,6 +66,7 @@ impl Past {
             id: report.started.timestamp_micros().to_string(),
             started: Time(report.started),
             state: if report.interrupted { "stopped" } else { word(report.status) },
+            warnings: report.warnings().len() as u64,
             rows: view::number(report.rows()),
             duration: view::duration(report.seconds),
             summary: format!("{} in {}", view::count(report.rows(), "row"), view::duration(report.seconds)),
@@ -104,7 +108,8 @@ impl Line {
         line.notes.extend(entry.notes.iter().cloned());
         let stem = entry.file.as_ref().and_then(|file| file.strip_suffix(".parquet"));
         let table = stem.map(|stem| job.url(&format!("table?name={}", view::escape(stem))));
-        Line { rows: entry.rows, calls: entry.calls, table, ..line }
+        let evidence = entry.evidence.filter(|_| entry.file.is_some());
+        Line { rows: entry.rows, calls: entry.calls, table, evidence, warnings: entry.warnings.clone(), ..line }
     }
 }
 

@@ -13,7 +13,7 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use indicatif::DecimalBytes;
 use tokio::sync::mpsc;
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Evidence, Result};
 use crate::table;
 use crate::web::shelf::{JobFile, Opened};
 use crate::web::view::{self, Grid, Time};
@@ -38,6 +38,9 @@ struct Summary {
     columns: usize,
     size: String,
     written: Time,
+    /// From its footer, which has neither if an earlier release wrote it.
+    evidence: Option<Evidence>,
+    warnings: Vec<String>,
 }
 
 #[derive(Template)]
@@ -95,7 +98,10 @@ fn open(path: &Path) -> Result<File> {
 
 fn summary(opened: &Opened, stem: &str, path: &Path, sample: Option<&table::Sample>) -> Result<Summary> {
     let metadata = fs::metadata(path).map_err(Error::new)?;
+    let stamp = table::read_footer(&open(path)?).ok().flatten().map(|footer| footer.stamp).unwrap_or_default();
     Ok(Summary {
+        evidence: stamp.evidence,
+        warnings: stamp.warnings.iter().map(|warning| opened.mask(warning)).collect(),
         title: opened.mask(stem),
         query: format!("?name={}", view::escape(stem)),
         rows: sample.map_or("unreadable".into(), |sample| view::number(sample.total)),

@@ -78,7 +78,5 @@ fn quickbooks_inside_the_text_of_its_query() {
 fn socrata_which_gives_no_sign_of_more() {
     let rows: Mock = |api| api.rows(api.call.number("$offset").unwrap_or(0)).into();
     reads_whole(rows, "/resource/abcd-1234.json?$order=:id&$limit=10&$offset=0");
-    let bare = get("T", "/resource/abcd-1234.json?$order=:id");
-    assert_eq!(run(rows, 35, bare.clone(), "").exits(0).ids("T").len(), PAGE);
-    reads_whole_with(rows, bare, r#"query."$offset" = 0"#);
+    reads_whole(rows, "/resource/abcd-1234.json?$order=:id");
 }

@@ -137,6 +137,16 @@ impl Ran {
         ran
     }
 
+    /// The run went well, and the request has a warning with each of these in it.
+    #[track_caller]
+    pub fn warned(self, name: &str, words: &[&str]) -> Ran {
+        let ran = self.exits(0);
+        let entry = ran.entry(name);
+        let has_words = |warning: &Value| words.iter().all(|word| warning.as_str().unwrap().contains(word));
+        assert!(entry["warnings"].as_array().unwrap().iter().any(has_words), "{entry}");
+        ran
+    }
+
     /// Nothing was run, and each of these is in the message.
     #[track_caller]
     pub fn refused(self, words: &[&str]) {

@@ -1,12 +1,13 @@
-//! What the names in a response say about what stands under them. Lists are of squashed names: see `words::squash`.
+//! What the names in a response say about its structure: which hold the rows, which wrap them and which describe them.
 
-use foldhash::HashSet;
-
+use super::{Name, matches};
 use crate::model::words::{split, squash};
 
 /// Names under which APIs put their rows.
 const ROWS: &str = "data items item results result records record rows row value values hits entry entries edges nodes \
     content contents elements list objects docs documents resources features collection";
+/// Those of them that a record would not use for a list of its own.
+const ONLY_ROWS: &str = "data results records rows";
 /// Objects that only hold the answer.
 const WRAPPERS: &str = "data d result results response payload body embedded queryresponse envelope record item";
 /// Lists and objects that describe the rows or the call, and are never the rows.
@@ -20,14 +21,15 @@ const LISTED_ASIDES: &str = "schemas parameters params extensions metadata inclu
 const SETTINGS: &str = "sort sorted order group filter select expand";
 /// Lists that describe the rows where there are any, and may be the rows where nothing else is.
 const WEAK_ASIDES: &str = "links link columns cols columnheaders fields headers facets filters schema names notices";
-/// Members that promise further pages.
-const CONTINUATIONS: &str = "hasmore hasnext hasnextpage moreavailable nextcursor nextpagetoken nexttoken nextlink \
-    odatanextlink nexturl nextpage nextpageurl nextpageuri nextrecordsurl continuationtoken nextcontinuationtoken \
-    pagination paging pageinfo pageable istruncated";
-/// Members of which any two make a page.
-const COUNTERS: &str = "page pages perpage pagesize pagenumber currentpage lastpage totalpages pagecount offset limit \
-    skip start startat startindex startposition maxresults total count totalcount totalresults totalitems totalsize \
-    totalelements totalrecords next previous prev cursor islast links";
+/// Objects that hold facts about the rows. A total or a "no more" under any other name is about something else.
+#[rustfmt::skip]
+const CONTAINERS: &[&str] = &[
+    "*meta*", "*pag*", "*link*", "*cursor*", "*info", "next*", "total", "summary", "continue", "stats", "counts", "resultset",
+    "*information", "additionaldata", "header", "attributes", "nav*", "*status",
+];
+/// Members that say what kind of thing an object is, and the last words of those kinds that are lists.
+const KINDS: &str = "kind type resourcetype object";
+const LIST_KINDS: &str = "list collection bundle";
 /// A name with any of these words is about paging.
 const PAGING_WORDS: &str = "page paging pagination cursor continuation scroll odata marker bookmark";
 /// A name made only of these words is about paging, or the state of the call.
@@ -59,12 +61,35 @@ pub fn holds_rows(name: &str) -> bool {
     among(ROWS, &squash(name))
 }
 
+pub fn holds_only_rows(name: &str) -> bool {
+    among(ONLY_ROWS, &squash(name))
+}
+
+pub fn is_plural(name: &str) -> bool {
+    name.ends_with('s') && !name.ends_with("ss")
+}
+
+pub fn is_container(name: &str) -> bool {
+    matches(CONTAINERS, &squash(name))
+}
+
+/// Whether a member such as `"kind": "compute#instanceList"` says that its object is a list. A record may be of the
+/// type `list`, so one word is not enough.
+pub fn says_it_is_a_list(name: &str, text: &str) -> bool {
+    among(KINDS, &squash(name)) && matches!(&split(text)[..], [_, .., last] if among(LIST_KINDS, last))
+}
+
 pub fn is_wrapper(name: &str) -> bool {
     among(WRAPPERS, &squash(name))
 }
 
 pub fn is_aside(name: &str) -> bool {
     among(ASIDES, &squash(name)) || name == "_links" || name.starts_with('@') && name != "@graph"
+}
+
+/// Whether a list that goes with the rows holds records of its own, which the rows refer to.
+pub fn is_sideload(name: &str) -> bool {
+    among("included includes linked sideloads", &squash(name))
 }
 
 pub fn may_be_rows(name: &str) -> bool {
@@ -80,12 +105,31 @@ pub fn is_weak_aside(name: &str) -> bool {
     among(WEAK_ASIDES, &squash(name))
 }
 
+/// Whether only a page has a member of this name.
 pub fn continues(name: &str) -> bool {
-    among(CONTINUATIONS, &squash(name))
+    among("pagination paging pageinfo pageable", &squash(name)) || Name::alone(name).is_only_in_pages()
 }
 
+/// Whether a record may have a member of this name, but hardly two.
 pub fn counts(name: &str) -> bool {
-    among(COUNTERS, &squash(name))
+    among("count next previous prev cursor islast links", &squash(name)) || Name::alone(name).is_counter()
+}
+
+/// Whether this is the usual name for an object's own id.
+pub fn is_own_id(name: &str) -> bool {
+    among("id uuid guid sysid", &squash(name))
+}
+
+/// Whether an object with a member of this name is something that people name, as they do not name a page.
+pub fn is_title(name: &str) -> bool {
+    among("name title email login username subject", &squash(name))
+}
+
+/// The member that tells the rows of a list apart: `id`, else `order_id` among orders, else an id that comes first.
+pub fn id_among<'a>(members: &'a [String], list: &str) -> Option<&'a String> {
+    let own = format!("{}id", squash(list).trim_end_matches('s'));
+    let named = members.iter().find(|name| is_own_id(name)).or(members.iter().find(|name| squash(name) == own));
+    named.or(members.first().filter(|name| is_identity(name)))
 }
 
 /// Whether a member of this name tells which record an object is.
@@ -124,13 +168,4 @@ pub fn lists(parent: &str, child: &str, like_a_row: bool) -> bool {
         || child.strip_suffix('y').is_some_and(|stem| parent.strip_suffix("ies") == Some(stem))
         || parent.strip_prefix("arrayof") == Some(&child);
     !child.is_empty() && plural || like_a_row && among("item entry row record", &child)
-}
-
-/// `name`, or failing that `name_2`, `name_3` and so on. The result is added to `taken`.
-pub fn unused(name: &str, taken: &mut HashSet<String>) -> String {
-    // Trying every number would take quadratic time on a header that has one name throughout.
-    let numbered = (2..100).chain(taken.len()..).map(|number| format!("{name}_{number}"));
-    let free = std::iter::once(name.to_string()).chain(numbered).find(|name| !taken.contains(name)).unwrap_or_default();
-    taken.insert(free.clone());
-    free
 }
