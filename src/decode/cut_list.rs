@@ -25,7 +25,7 @@ impl CutLists {
             matches!(meaning, Meaning::More(Trust::Sure | Trust::Likely))
                 || matches!(meaning, Meaning::Pointer(Trust::Sure) | Meaning::Rows(Trust::Sure))
         };
-        samples.iter().any(is_sign) || structure::is_container(name)
+        samples.iter().any(is_sign) || structure::is_container(name) || structure::counts_matches_or_sent(name)
     }
 
     pub fn refusal(list: &str) -> Error {
@@ -58,6 +58,11 @@ impl CutLists {
                 read(name, "", &member.to_value(true), (list, length), &mut meanings);
             }
         }
+        // A count of those that were sent shows that a higher count beside it is of the whole list.
+        let tallies = || meanings.iter().filter_map(|sign| sign.tally);
+        if tallies().any(|it| it == length as u64) && tallies().any(|it| it > length as u64) {
+            return true;
+        }
         if !meanings.iter().any(|sign| sign.says_more) || meanings.iter().any(|sign| sign.says_last) {
             return false;
         }
@@ -76,6 +81,8 @@ struct Sign {
     /// Its name has that of the list in it, as `lines@odata.nextLink` has.
     names_list: bool,
     may_be_price: bool,
+    /// Its number, if that counts the items that there are, or that were sent.
+    tally: Option<u64>,
 }
 
 fn read(written: &str, parent: &str, value: &Value, (list, length): (&str, usize), signs: &mut Vec<Sign>) {
@@ -92,7 +99,8 @@ fn read(written: &str, parent: &str, value: &Value, (list, length): (&str, usize
     };
     let may_be_price = matches!(meaning, Meaning::Rows(_)) && !name.squashed().contains("count");
     let names_list = name.squashed().contains(list.to_lowercase().trim_end_matches('s')) && !may_be_price;
-    signs.push(Sign { says_more, says_last: meaning == Meaning::Last(Trust::Sure), names_list, may_be_price });
+    let tally = value::count(value).filter(|_| structure::counts_matches_or_sent(written));
+    signs.push(Sign { tally, says_more, says_last: meaning == Meaning::Last(Trust::Sure), names_list, may_be_price });
 }
 
 impl Rows {

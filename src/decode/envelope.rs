@@ -51,6 +51,27 @@ pub fn is_page(object: &Object) -> bool {
     count(structure::continues) > 0 || (is_slice || count(structure::counts) > 1) && !has_own_identity(object)
 }
 
+/// Whether an XML element is a page that holds only text, with a count of 0 or an empty element for its list.
+pub fn is_page_with_no_rows(element: &Object) -> bool {
+    let says_none = |(name, part): &(String, Part)| match part {
+        Part::Scalar(Value::Null) => structure::is_plural(name) && !structure::is_metadata(name),
+        Part::Scalar(count) => squash(name).ends_with("count") && value::count(count) == Some(0),
+        _ => false,
+    };
+    let has_only_text = element.members.iter().all(|(_, part)| matches!(part, Part::Scalar(_)));
+    has_only_text && is_page(element) && !has_own_id(element) && element.members.iter().any(says_none)
+}
+
+/// Whether a member of a page holds a cursor or a link to the next.
+pub fn has_pointer(page: &Object) -> bool {
+    page.members.iter().any(|(name, part)| match part {
+        Part::Scalar(value) if !values::is_blank(value) => {
+            matches!(Name::alone(name).meaning(value), Meaning::Pointer(Trust::Sure | Trust::Likely))
+        }
+        _ => false,
+    })
+}
+
 /// Whether the object says that there are no rows.
 pub fn counts_none(object: &Object) -> bool {
     let is_total = |name: &str| ["count", "total", "totalcount", "totalresults"].contains(&&*squash(name));

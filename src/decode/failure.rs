@@ -7,7 +7,7 @@ use super::limits::excerpt;
 use super::outline::{Object, Part};
 use crate::model::words::{split, squash};
 use crate::model::{Error, Result, value};
-use crate::vocabulary::{status, structure};
+use crate::vocabulary::{Meaning, Name, Trust, status, structure};
 
 /// Members that make the answer a failure, rows or no rows, when they have this value.
 const FLAGS: [(&str, bool); 4] = [("ok", false), ("success", false), ("timedout", true), ("incompleteresults", true)];
@@ -150,8 +150,22 @@ pub fn check_last_line(line: &Value, alone: bool) -> Result<()> {
     let goes_with_it = |(name, value): (&String, &Value)| {
         alone && (value.is_null() || message(name, value).is_some() || name == "code" || name == "status")
     };
+    let says_cut = |(name, value): (&String, &Value)| {
+        status::says_failed("", name, value)
+            || matches!(Name::alone(name).meaning(value), Meaning::More(Trust::Sure | Trust::Likely))
+    };
+    if !alone && members.len() == 1 && members.iter().all(says_cut) {
+        return Err(failure("its last line", line));
+    }
     let is_only_error = members.keys().any(is_error) && members.iter().all(|it| is_error(it.0) || goes_with_it(it));
     if is_only_error { check_level(members, line, false) } else { Ok(()) }
+}
+
+/// Fails a CSV file whose last row is a comment that says the rows were cut.
+pub fn check_last_row(row: &Value) -> Result<()> {
+    let cells: Vec<_> = row.as_object().into_iter().flatten().map(|(_, cell)| value::text(cell)).collect();
+    let line = cells.join(",");
+    if line.starts_with("# ") && status::says_cut(&line) { Err(failure("its last line", &line.into())) } else { Ok(()) }
 }
 
 /// Fails a FHIR `OperationOutcome` that is more than a remark.

@@ -80,6 +80,7 @@ fn is_field(finder: &Finder, name: &str, part: &Part, rows: usize) -> bool {
     };
     match part {
         Part::Scalar(Value::Null | Value::Bool(_)) => false,
+        Part::Scalar(text) if text == "" => false,
         Part::Scalar(value) => (finder.is_data(name, part) || structure::is_identity(name)) && !is_about_paging(value),
         _ => finder.is_data(name, part),
     }

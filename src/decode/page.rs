@@ -172,6 +172,9 @@ impl Page {
         if self.document.whole.is_none() && matches!(last.syntax, Syntax::Lines(_)) && last.size() < 4096 {
             self.last_row()?.iter().try_for_each(|line| failure::check_last_line(line, self.count == 1))?;
         }
+        if matches!(last.syntax, Syntax::Csv(_)) && last.size() < 4096 {
+            self.last_row()?.iter().try_for_each(failure::check_last_row)?;
+        }
         let row = place.and_then(|place| self.document.root.at(place)?.object());
         let place = place.or_else(|| reading.rows.as_ref()?.names()).unwrap_or_default();
         // What would be the only row may be the error itself.

@@ -33,7 +33,7 @@ pub struct Reading {
     pub lenient: bool,
     /// `rows` was found earlier, not set by the user.
     pub remembered: bool,
-    /// If the remembered path is that of one record, look again at whether the record may be a page of a list.
+    /// If the path is that of one record, look again at whether the record may be a page of a list.
     pub reconsiders: bool,
     /// It answers a write, which has happened whether or not the answer makes a table.
     pub write: bool,
@@ -111,6 +111,7 @@ pub fn skim(body: Blob, content_type: Option<&str>, reading: &Reading, scratch: 
         _ => LeftOut::default(),
     };
     let has_list = match choice.path {
+        Some(_) if matches!(document.root, Part::Scalar(Value::Null)) => false,
         Some(_) if selection.matched => !selection.is_void || document.xml,
         Some(_) => paged_list.is_some() || finder.says_no_rows(),
         None => !lists.is_empty() || finder.says_no_rows(),
@@ -144,12 +145,11 @@ fn choose(document: &Document, finder: &Finder, content: Content, reading: &Read
         }
         _ if content == Content::File => return Path::parse("$").map(at),
         Some(path) => {
-            let is_record = path.names().and_then(|names| document.root.at(names)?.object()).is_some();
-            let fresh = Reading::default();
-            let again = (reading.remembered && reading.reconsiders && is_record)
-                .then(|| choose(document, finder, content, &fresh));
-            let again = again.transpose()?.filter(|again| again.path.as_ref() == Some(path)).unwrap_or_default();
-            return Ok(Choice { warning: again.warning, inner_list: again.inner_list, ..at(path.clone()) });
+            let place = path.names().filter(|names| document.root.at(names).and_then(Part::object).is_some());
+            return match place.filter(|_| reading.reconsiders) {
+                Some(place) => reconsider(document, finder, content, reading, place, at(path.clone())),
+                None => Ok(at(path.clone())),
+            };
         }
         None if document.whole.is_none() => return Path::parse("$").map(at),
         None if document.pair.is_some() => return Path::parse(SECOND_OF_PAIR).map(at),
@@ -179,6 +179,34 @@ fn choose(document: &Document, finder: &Finder, content: Content, reading: &Read
                 ..at(path)
             }
         }
+    })
+}
+
+/// Adds to the `choice` of the record at `place` whatever suggests that it is a page of a list after all.
+fn reconsider(
+    document: &Document,
+    finder: &Finder,
+    content: Content,
+    reading: &Reading,
+    place: &[String],
+    choice: Choice,
+) -> Result<Choice> {
+    if !reading.remembered {
+        let warning = finder.continued_inside(place)?.filter(|_| !reading.paged).map(|list| {
+            let setting = find::rows_setting(list.as_str());
+            format!(
+                "the row says that {list} goes on in further pages; get them with {setting}, or add `paging = \"none\"`"
+            )
+        });
+        return Ok(Choice { warning, ..choice });
+    }
+    let fresh = choose(document, finder, content, &Reading::default())?;
+    Ok(if fresh.path == choice.path {
+        Choice { warning: fresh.warning, inner_list: fresh.inner_list, ..choice }
+    } else {
+        // The record was chosen from a response with no rows or one, and this one would be read as a list.
+        let is_list = matches!(finder.find()?, Found::List(_));
+        Choice { inner_list: fresh.path.filter(|_| is_list), ..choice }
     })
 }
 

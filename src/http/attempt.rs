@@ -145,7 +145,10 @@ impl Attempt<'_> {
         }
         let (body, elapsed) = (body.finish()?, began.elapsed());
         let has_no_length = status < 300 && body::ends_with_connection(incoming.version(), &headers);
-        let may_be_cut = has_no_length && status == 200 && hop.method != Method::HEAD && body::may_be_cut(&body);
+        let may_be_cut = has_no_length
+            && status == 200
+            && hop.method != Method::HEAD
+            && body::may_be_cut(&body, incoming.version(), &headers);
         if has_no_length && body::is_unfinished_json(&body) {
             return Ok(self.broke(Fault::cut_short("the connection closed in the middle of its JSON"), hop, began));
         }

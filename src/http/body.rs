@@ -145,12 +145,18 @@ pub fn ends_with_connection(version: Version, headers: &HeaderMap) -> bool {
         && !headers.contains_key(header::TRANSFER_ENCODING)
 }
 
-/// Whether a body that HTTP cannot vouch for is empty, or is lines of text whose last is not ended. A cut in JSON or XML
-/// shows by itself.
-pub fn may_be_cut(body: &Blob) -> bool {
+/// Whether a body that HTTP cannot vouch for is empty, or is lines that may not all have come: the last is not ended, or
+/// the server did not say that it would close the connection. A cut in JSON or XML shows by itself.
+pub fn may_be_cut(body: &Blob, version: Version, headers: &HeaderMap) -> bool {
+    let says = |name, word: &str| {
+        headers.get(name).and_then(|value| value.to_str().ok()).is_some_and(|it| it.to_lowercase().contains(word))
+    };
+    let closed_unannounced = version == Version::HTTP_11 && !says(header::CONNECTION, "close");
+    let is_json_lines = says(header::CONTENT_TYPE, "ndjson") || says(header::CONTENT_TYPE, "jsonl");
     let (start, end) = (opening(&body.slice(0..4096)), opening(&body.slice(body.len().saturating_sub(1)..body.len())));
     let is_lines = !start.trim_start().starts_with(['[', '{', '<']) && start.contains(['\n', ',', ';', '\t']);
-    body.is_empty() || is_lines && !start.contains('\0') && !end.ends_with(['\n', '\r'])
+    let is_lines = is_lines && !start.contains('\0');
+    body.is_empty() || is_lines && !end.ends_with(['\n', '\r']) || closed_unannounced && (is_lines || is_json_lines)
 }
 
 /// Whether a body is good JSON or NDJSON until it stops in the middle of a value.

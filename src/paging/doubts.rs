@@ -62,6 +62,7 @@ impl Doubts {
             Meaning::More(trust) => trust > Trust::Likely,
             Meaning::Pointer(trust) => trust > Trust::Likely && signal.pointer().is_some() && count > 0,
             Meaning::Rows(trust) => trust > Trust::Likely && may_be_total(signal),
+            Meaning::Pages(trust) => trust > Trust::Likely && value::count(&signal.value) > Some(1),
             _ => false,
         };
         let possible = signals.all().filter(is_possible).filter(|_| ending == Ending::Silent).cloned().collect();

@@ -12,6 +12,8 @@ use crate::vocabulary::Trust;
 /// How many pages in a row may have nothing but records beside an empty list, or rows that were added meanwhile.
 const MOST_PAGES_BESIDE_THE_LIST: u64 = 20;
 const MOST_LATECOMERS: u64 = 3;
+/// How many empty pages in a row end a walk by link or cursor that has reached its total.
+const MOST_EMPTY_PAGES_PAST_TOTAL: u64 = 3;
 
 /// Why the next call is made, which decides what its answer may be.
 #[derive(Debug, Clone, PartialEq)]
@@ -167,6 +169,8 @@ fn after_followed(pass: &Pass, page: &Page) -> Result<Option<Expect>> {
         let field = pass.position.strategy.as_ref().and_then(|strategy| signals.get(strategy.field.as_ref()?));
         let is_position = field.is_some_and(|signal| signal.pointer() == Some(Trust::Possible));
         return Ok(promise.or(match reach {
+            // Some servers have a next link on every page, even past the end.
+            Reach::Reached if is_empty && pass.seen.stalls >= MOST_EMPTY_PAGES_PAST_TOTAL => None,
             _ if !pass.position.has_next_on_every_page() && is_position && page.length != Length::Full => {
                 Some(Expect::Open)
             }

@@ -78,7 +78,8 @@ impl<'a> Walk<'a> {
             return Ok(keep_and_end(Outcome { rows: answer.page.count as u64, ..Outcome::default() }));
         }
         let facts = Arc::new(Facts::new(answer, rules)?);
-        if let Some(sign) = facts.signals.failure.as_ref().filter(|_| rules.checks_status) {
+        let gone_bad = || facts.status_gone_bad(&self.pass.previous.as_ref()?.0);
+        if let Some(sign) = facts.signals.failure.as_ref().or_else(gone_bad).filter(|_| rules.checks_status) {
             return self.refused(Some(facts.status), advice::incomplete(rules, sign));
         }
         if self.is_on_first_page() {

@@ -13,7 +13,7 @@ use super::{Exchange, resume};
 use crate::decode::{self, Page, Reading};
 use crate::http::{Prepared, Response, Source};
 use crate::model::{Auth, Error, Locator, Message, Path, Result, Wait, lock, percent, value};
-use crate::paging::{self, Answer, PageAddress, PageRequest};
+use crate::paging::{self, Answer, Mode, PageAddress, PageRequest};
 use crate::plan::Role;
 use crate::script::{Change, Next};
 
@@ -155,7 +155,8 @@ impl Caller {
             paged: step.paging.pages() || paging::has_next_link(&response.headers),
             subject: subject(&response.url),
             skip: 0,
-            reconsiders: self.run.tracks[self.at].has_chosen_rows.get().is_none(),
+            reconsiders: self.run.tracks[self.at].has_chosen_rows.get().is_none()
+                && (options.rows.is_none() || step.paging.mode == Mode::Guess),
             fail_when: options.fail_when.clone(),
             lenient: !step.gives_rows,
             remembered: options.rows.is_none(),

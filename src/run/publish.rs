@@ -9,6 +9,7 @@ use crate::decode::CutLists;
 use crate::model::{Error, Nested, Path, Result, value};
 use crate::plan::{NeedKind, Role};
 use crate::table::{self, Footer, Previous, Spec, Stamp, TableWriter};
+use crate::vocabulary::{Meaning, Name};
 
 /// The table that a visit adds to.
 pub async fn table(run: &Run, at: usize) -> Result<Option<TableWriter>, Stop> {
@@ -60,7 +61,7 @@ pub async fn finish(run: &Run, at: usize) {
         resume::published(run, at);
     }
     track.update(|state| state.finished = true);
-    (run.events)(Event::Finished { step: at, entry: run.entry(at, false) });
+    (run.events)(Event::Finished { step: at, entry: Box::new(run.entry(at, false)) });
 }
 
 async fn publish(run: &Run, at: usize) -> Result<(), Stop> {
@@ -143,9 +144,13 @@ fn check_cut_list(run: &Run, at: usize, list: &str) -> Result<()> {
     // Another request may get the rest, by the link or the cursor that stands beside the list.
     let holder = list.rsplit_once('.').map_or(list, |(holder, _)| holder);
     let children = run.plan.steps[at].dependents.iter().flat_map(|child| &run.plan.steps[*child].join.keys);
-    let is_followed = children
-        .filter(|key| key.step == at)
-        .any(|key| key.column.starts_with(holder) && !key.column.starts_with(&format!("{list}.")));
+    let leads_on = |column: &str| {
+        let name = column.rsplit('.').next().unwrap_or(column);
+        name == "url" || matches!(Name::alone(name).meaning(&"c1".into()), Meaning::Pointer(_))
+    };
+    let is_beside_list = |column: &str| column.starts_with(holder) && !column.starts_with(&format!("{list}."));
+    let is_followed =
+        children.filter(|key| key.step == at).any(|key| is_beside_list(&key.column) && leads_on(&key.column));
     match run.plan.request(at).options.shape.nested {
         Nested::Tables if !is_followed => {
             Err(CutLists::refusal(list).and_fix(format!("or leave it out, with `exclude = [\"{holder}\"]`")))

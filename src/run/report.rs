@@ -26,7 +26,7 @@ pub enum Event {
     },
     Finished {
         step: usize,
-        entry: Entry,
+        entry: Box<Entry>,
     },
     /// For those who ask for this much detail: 0 is warnings, 1 is retries and scripts' output, 2 is every call.
     Detail {

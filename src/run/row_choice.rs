@@ -67,7 +67,15 @@ pub fn left_out_warnings(left_out: &LeftOut, outcome: &Outcome) -> Vec<String> {
     let fields: Vec<&String> = left_out.fields.iter().filter(|name| Some(*name) != outcome.cursor.as_ref()).collect();
     if !fields.is_empty() && !is_envelope {
         let names = listed(fields);
-        warnings.push(format!("the rows are those at {path}, which leaves out the fields {names} around them; {accept}, or keep it all as one row with `rows = \"$\"`"));
+        // As one row, a list of several pages would lose all but the first.
+        let keep = if outcome.evidence == Evidence::Unconfirmed {
+            ", or keep it all as one row with `rows = \"$\"`"
+        } else {
+            ""
+        };
+        warnings.push(format!(
+            "the rows are those at {path}, which leaves out the fields {names} around them; {accept}{keep}"
+        ));
     }
     warnings
 }

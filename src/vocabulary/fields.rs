@@ -59,14 +59,24 @@ const ROW_WORDS: &[&str] = &[
 #[rustfmt::skip]
 const FLAG_WORDS: &[&str] = &[
     "has", "is", "are", "there", "no", "not", "page", "available", "exist", "to", "fetch", "load", "stream", "reached", "transfer",
-    "max", "after", "response", "value",
+    "max", "after", "response", "value", "job",
 ];
 /// With these a flag is certain either way. `true` says more for the first list, and no more for the second.
 const SAYS_MORE: &[&str] = &["more", "next"];
 const SAYS_LAST: &[&str] = &["last", "endof", "isend", "eof", "finalpage", "isfinal"];
 /// With these a flag may be about one page, so it is believed only when it says that there is more.
-const SAYS_CUT: &[&str] =
-    &["truncated", "additional", "continue", "capped", "limit", "exceeded", "partial", "incomplete", "remaining"];
+const SAYS_CUT: &[&str] = &[
+    "truncated",
+    "additional",
+    "continue",
+    "capped",
+    "limit",
+    "exceeded",
+    "partial",
+    "incomplete",
+    "remaining",
+    "overflow",
+];
 const SAYS_DONE: &[&str] = &["done", "finished", "completed", "complete", "exhausted"];
 
 #[rustfmt::skip]
@@ -290,6 +300,9 @@ impl<'a> Name<'a> {
                 && self.has_only(&[TOTAL_WORDS, MATCH_WORDS]) =>
             {
                 Rows(Likely)
+            }
+            _ if self.has(&["pag"]) && self.has_word(&["total"]) && !self.has(&["size", "per", "view"]) => {
+                Pages(Possible)
             }
             _ => return None,
         })

@@ -21,7 +21,7 @@ const ROLES: &[(Role, &[&str])] = &[
         "startindex", "startposition", "startrecord", "startrow"]),
     (Role::Vague, &["start", "from", "p"]),
     (Role::Size, &["*limit", "*perpage", "per", "*pagesize", "pagelen", "size", "top", "take", "count", "rows", "maxresults",
-        "maxrecords", "maxitems", "resultrecordcount"]),
+        "maxrecords", "maxitems", "*recordcount", "max", "num", "retmax", "maxcount", "maxrows", "numresults"]),
     (Role::Cursor, &["*cursor", "*after", "pagetoken", "paginationtoken", "pagingtoken", "next*", "continuation*", "*marker",
         "skiptoken", "pageinfo", "scrollid"]),
 ];
@@ -37,6 +37,7 @@ const CURSORS: &[(&str, &[&str])] = &[
     ("next", &["cursor", "_next", "after", "start_cursor"]),
     ("nextmarker", &["marker"]),
     ("nextcontinuationtoken", &["continuation-token"]),
+    ("mscontinuationtoken", &["continuationToken"]),
     ("sforcelocator", &["locator"]),
     ("aftercursor", &["page[after]", "cursor", "after"]),
     ("endcursor", &["after"]),

@@ -17,7 +17,8 @@ const FAILED: &[&str] = &[
     "failed", "failure", "fail", "error", "incomplete", "partial", "partially", "timedout", "timeout", "terminatedearly", "aborted",
     "throttled", "denied", "unreachable", "unavailable", "unauthorized", "forbidden", "degraded",
 ];
-const STATUSES: &[&str] = &["status", "state", "stat", "outcome", "code", "result", "ack", "completeness"];
+const SUCCEEDED: &[&str] = &["success", "successful", "succeeded"];
+const STATUSES: &[&str] = &["status", "state", "stat", "outcome", "code", "result", "response", "ack", "completeness"];
 const NOT_READY: &[&str] = &["pending", "processing", "running", "queued", "accepted", "progress", "busy", "wait"];
 const NEGATIONS: &[&str] = &["no", "not", "none", "without", "never"];
 
@@ -28,7 +29,11 @@ pub fn says_failed(parent: &str, name: &str, value: &Value) -> bool {
     let is_trouble = contains_any(&name, FAILED) && is_made_of(&name, &[ANSWER_WORDS, FAILED]);
     // Alone, these are often how a server says that there is another page.
     let may_mean_more = matches(&["partial", "ispartial", "incomplete"], &name);
+    let is_error_code = name.starts_with("err") && is_made_of(&name, &[&["error", "err", "code", "no", "number"]]);
+    let is_success = contains_any(&name, &["succe"]) && is_made_of(&name, &[ANSWER_WORDS, SUCCEEDED]);
     match (values::flag(&name, value), value) {
+        _ if is_error_code && value::count(value).is_some() => is_report(value),
+        (Some(flag), _) if is_success => !flag && value.is_boolean(),
         (Some(flag), _) => flag && is_trouble && !may_mean_more,
         (_, Value::Array(items)) => is_trouble && !items.is_empty(),
         (_, Value::Object(members)) => is_trouble && members.values().any(is_report),
@@ -54,6 +59,24 @@ pub fn is_about_the_outcome(name: &str) -> bool {
     is_status("", &squash(name)) || is_remark(name) || matches(&["ok", "success", "error", "errors"], &squash(name))
 }
 
+/// Whether a member of this name is a code or a sentence for how the call went, under any prefix: `retCode`, `errmsg`.
+pub fn is_code_or_message(name: &str) -> bool {
+    matches(&["*code", "*status", "*msg", "*message", "ret", "errno"], &squash(name))
+}
+
+/// Whether such a code or sentence says that all went well.
+pub fn says_well(value: &Value) -> bool {
+    matches(&["0", "200", "ok", "success*"], &squash(&value::text(value)))
+}
+
+/// Whether such a code or sentence says only that there are no rows, or no more.
+pub fn says_none(value: &Value) -> bool {
+    let words = split(&value::text(value));
+    let has = |among: &[&str]| words.iter().any(|word| among.contains(&word.as_str()));
+    has(&["no", "none", "nothing", "zero", "empty", "found", "end", "last", "range", "page", "204", "404", "416"])
+        && !has(&["access", "permission", "token", "key", "limit", "quota"])
+}
+
 /// Whether a member or a header of this name holds words for people, such as a warning.
 pub fn is_remark(name: &str) -> bool {
     matches(&["message", "messages", "msg", "*warning*", "notice*", "note", "notes", "info", "detail"], &squash(name))
@@ -73,7 +96,7 @@ pub fn says_cut(sentence: &str) -> bool {
 
 fn is_status(parent: &str, name: &str) -> bool {
     let is_named = |name: &str| contains_any(name, STATUSES) && is_made_of(name, &[ANSWER_WORDS, STATUSES]);
-    is_named(name) || matches(&["type", "value"], name) && is_named(parent) && parent != "result"
+    is_named(name) || matches(&["type", "value"], name) && is_named(parent) && !matches(&["result", "response"], parent)
 }
 
 fn is_bad_status(text: &str) -> bool {
@@ -88,7 +111,7 @@ fn is_bad_status(text: &str) -> bool {
 fn is_report(value: &Value) -> bool {
     match value {
         Value::String(text) => {
-            !matches(&["", "0", "200", "ok", "none", "null", "false", "noerror*", "success*"], &squash(text))
+            !matches(&["", "0", "00*", "200", "ok", "none", "null", "false", "noerror*", "success*"], &squash(text))
         }
         Value::Number(_) => !matches!(value::count(value), Some(0 | 200)),
         other => !values::is_blank(other),

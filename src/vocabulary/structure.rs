@@ -1,6 +1,6 @@
 //! What the names in a response say about its structure: which hold the rows, which wrap them and which describe them.
 
-use super::{Name, matches};
+use super::{Name, is_made_of, matches};
 use crate::model::words::{split, squash};
 
 /// Names under which APIs put their rows.
@@ -66,7 +66,7 @@ pub fn holds_only_rows(name: &str) -> bool {
 }
 
 pub fn is_plural(name: &str) -> bool {
-    name.ends_with('s') && !name.ends_with("ss")
+    name.ends_with('s') && !name.ends_with("ss") || among("children people", name)
 }
 
 pub fn is_container(name: &str) -> bool {
@@ -115,6 +115,11 @@ pub fn counts(name: &str) -> bool {
     among("count next previous prev cursor islast links", &squash(name)) || Name::alone(name).is_counter()
 }
 
+/// Whether a number of this name counts the items of a list that there are, or those of them that were sent.
+pub fn counts_matches_or_sent(name: &str) -> bool {
+    split(name).last().is_some_and(|word| among("available found matched returned", word))
+}
+
 /// Whether this is the usual name for an object's own id.
 pub fn is_own_id(name: &str) -> bool {
     among("id uuid guid sysid", &squash(name))
@@ -151,7 +156,10 @@ pub fn is_metadata(name: &str) -> bool {
     // `total_orders` and `orders_count` count rows. `order` and `key` alone are data.
     let counting = matches!(&words[..], [first, last] if first == "total" && last.ends_with('s') || last == "count");
     let ambiguous = matches!(&words[..], [word] if among(ALONE_DATA, word));
+    // XML attributes are often written with nothing between their words, as `firstpageuri` is.
+    let is_run_together = || is_made_of(name, &[&["page"], &STATUS_WORDS.split(' ').collect::<Vec<_>>()]);
     is_aside(name)
+        || name.contains("page") && is_run_together()
         || is_weak_aside(name)
         || counts(name)
         || continues(name)

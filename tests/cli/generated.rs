@@ -1,6 +1,6 @@
 //! Seeded, honest APIs of every paging style, read with no set-up. The oracle is each server's own list.
 //!
-//! `APIS=10000 cargo test --release --test cli generated -- --nocapture` reads more of them, and prints the tally.
+//! `APIS=10000 cargo test --test cli generated -- --nocapture` reads more of them, and prints the tally.
 //! `FIRST_SEED` chooses others.
 
 mod envelope;

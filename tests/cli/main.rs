@@ -4,6 +4,7 @@ mod apis;
 mod auth;
 mod demo;
 mod docs;
+mod evidence;
 mod faults;
 mod generated;
 mod history;

@@ -227,10 +227,12 @@ fn offsets_follow_the_size_that_the_server_gives() {
 #[test]
 fn what_comes_after_the_last_page_is_the_end_or_a_failure() {
     let then = |reply: Reply| {
-        run(COUNTED, "", move |call| match page(call, 20) {
+        let rider = Rider::new();
+        rider.api.on("/t", move |call| match page(call, 20) {
             rows if rows.is_empty() => reply.clone(),
             rows => json!({"data": rows}).into(),
-        })
+        });
+        (rider.run_job(&[get("T", COUNTED)], "concurrency = 1\nretry.retries = 1", &[]), rider.api.targets())
     };
     let status = |status| Reply::from(json!({"detail": "why"})).status(status);
     for end in

@@ -90,6 +90,30 @@ fn a_parameter_is_linked_only_to_a_column_that_fits() {
 }
 
 #[test]
+fn paging_is_set_up_only_as_far_as_the_document_says() {
+    let list = |page: Value, envelope: Value| json!({"get": {"parameters": [page], "responses": {"200": {"schema": {"properties": envelope}}}}});
+    let page = |more: Value| {
+        let mut page = json!({"name": "page", "in": "query", "type": "integer"});
+        page.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        page
+    };
+    let rows = json!({"items": {"type": "array"}});
+    let job = import_all(json!({"paths": {
+        "/described": list(page(json!({"description": "Default is 0."})), rows.clone()),
+        "/example": list(page(json!({"example": 0})), rows.clone()),
+        "/silent": list(page(json!({})), rows),
+        "/linked": list(page(json!({"minimum": 0})), json!({"calls": {"type": "array"}, "next_page_uri": {"type": "string"}})),
+    }}));
+    let wanted = [
+        "/described page={{PageCount(start=0)}}",
+        "/example page={{PageCount(start=0)}}",
+        "/silent //page=",
+        "/linked //page=",
+    ];
+    assert_eq!(urls(&job), wanted);
+}
+
+#[test]
 fn the_documents_text_does_not_become_a_template() {
     let required = |place, name| json!({"in": place, "name": name, "required": true, "default": "{{a}}&<<Date()>>"});
     let get =

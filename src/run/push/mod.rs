@@ -81,7 +81,7 @@ pub fn tables_or_pushes(plan: Plan, events: Events, stop: impl Future<Output = (
         if entry.status == Status::Failed {
             report.status = Status::Failed;
         }
-        events(Event::Finished { step, entry: entry.clone() });
+        events(Event::Finished { step, entry: Box::new(entry.clone()) });
         report.requests.push(entry);
     }
     Ok(Report { seconds: began.elapsed().as_millis() as f64 / 1000.0, ..report })
