@@ -28,6 +28,11 @@ impl CutLists {
         samples.iter().any(is_sign) || structure::is_container(name) || structure::counts_matches_or_sent(name)
     }
 
+    /// In a record, a sign is about a list only if it names that list or counts what was sent.
+    pub fn may_be_sign_in_record(name: &str, list: &str) -> bool {
+        names_list(&Name::alone(name), list) || structure::counts_matches_or_sent(name)
+    }
+
     pub fn refusal(list: &str) -> Error {
         Error::new(format!("the list `{list}` in a row says that it has more items than came with it"))
             .fix("fetch that list with a request of its own, which links to this one")
@@ -98,9 +103,13 @@ fn read(written: &str, parent: &str, value: &Value, (list, length): (&str, usize
         _ => false,
     };
     let may_be_price = matches!(meaning, Meaning::Rows(_)) && !name.squashed().contains("count");
-    let names_list = name.squashed().contains(list.to_lowercase().trim_end_matches('s')) && !may_be_price;
+    let names_list = names_list(&name, list) && !may_be_price;
     let tally = value::count(value).filter(|_| structure::counts_matches_or_sent(written));
     signs.push(Sign { tally, says_more, says_last: meaning == Meaning::Last(Trust::Sure), names_list, may_be_price });
+}
+
+fn names_list(name: &Name, list: &str) -> bool {
+    name.squashed().contains(list.to_lowercase().trim_end_matches('s'))
 }
 
 impl Rows {

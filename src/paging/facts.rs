@@ -112,17 +112,20 @@ impl Facts {
         self.status == 202 || !has_list && !has_pointer && !self.signals.all().any(is_of_envelope)
     }
 
-    /// On a page with no rows, the code or message that was good on the page `before` and no longer is. Its value need
+    /// On a page with no rows, the code or message that has gone bad since the page `before`. Its value need
     /// not be understood: unless something says that the rows have run out, the page is a failure and not the end.
     pub fn status_gone_bad(&self, before: &Facts) -> Option<&Signal> {
         let statuses = || self.signals.all().filter(|signal| status::is_code_or_message(signal.field.name()));
         if self.page.count > 0 || statuses().any(|signal| status::says_none(&signal.value)) {
             return None;
         }
-        let was_well =
-            |signal: &Signal| before.signals.get(&signal.field).is_some_and(|it| status::says_well(&it.value));
+        // A code that appears only now is news too. A sentence that does may be a mere farewell.
+        let is_news = |signal: &Signal| match before.signals.get(&signal.field) {
+            Some(earlier) => status::says_well(&earlier.value),
+            None => value::count(&signal.value).is_some(),
+        };
         statuses()
-            .find(|signal| was_well(signal) && !status::says_well(&signal.value) && !values::is_blank(&signal.value))
+            .find(|signal| is_news(signal) && !status::says_well(&signal.value) && !values::is_blank(&signal.value))
     }
 
     /// The columns that tell its rows apart, if any do.

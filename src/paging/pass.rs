@@ -263,7 +263,7 @@ impl<'a> Pass<'a> {
 
     fn end(&mut self) {
         self.expect = None;
-        if self.totals.rows().is_none() && self.is_watched() {
+        if self.totals.rows().is_none() && self.is_watched() && !self.log.has_consecutive_ids() {
             self.checks.begin_with_last_page();
         }
     }

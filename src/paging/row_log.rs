@@ -63,6 +63,8 @@ pub struct RowLog {
     repeats_in_page: u64,
     repeats: Repeats,
     has_overlap: bool,
+    /// Some row's id is not one more, or one less, than that of the row before.
+    has_id_gap: bool,
     earlier: Option<Arc<RowLog>>,
     /// It does not read as the earlier pass did, other than by growing at its end.
     has_diverged: bool,
@@ -131,6 +133,8 @@ impl RowLog {
         let kept = &marks[skip..];
         self.has_overlap |= skip == 0 && self.overlap(marks, false) > 0;
         self.look_for_skipped(kept);
+        let ids = || self.recent.last().into_iter().chain(kept).map(|mark| mark.id);
+        self.has_id_gap |= ids().zip(ids().skip(1)).any(|(before, after)| before.abs_diff(after) != 1);
         self.pages.push(digest);
         self.digests.extend([digest.rows, digest.ids]);
         self.recent.drain(..self.recent.len().saturating_sub(3 * marks.len() + 64));
@@ -210,6 +214,11 @@ impl RowLog {
     /// Whether this pass shows that the earlier one missed nothing between its pages, though the list changed.
     pub fn shows_no_gaps(&self) -> bool {
         self.earlier.is_some() && !self.has_found_skipped_row
+    }
+
+    /// Whether the ids count up or down by one, which leaves no room for a row that was missed.
+    pub fn has_consecutive_ids(&self) -> bool {
+        !self.has_id_gap
     }
 
     /// For the next pass to be held against.

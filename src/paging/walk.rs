@@ -57,6 +57,11 @@ impl<'a> Walk<'a> {
         self.search.as_deref().and_then(Search::likely_pass).unwrap_or(&self.pass).position.counter().is_some()
     }
 
+    /// Whether it needs no further page, and at most checks one that it has had.
+    pub fn is_past_last_page(&self) -> bool {
+        self.search.is_none() && self.pass.expect.is_none()
+    }
+
     pub fn is_on_first_page(&self) -> bool {
         self.pass.pages == 0
     }

@@ -129,6 +129,8 @@ async fn pages(visit: &Visit<'_>, index: usize, caller: &Arc<Caller>, past: &mut
             left_out.add(&page.left_out);
         }
         match verdict.next {
+            // Calls for pages past the end would hold up the check.
+            Next::Ask if walk.is_past_last_page() => prefetch = Prefetch::default(),
             Next::Ask => {}
             Next::Retry(number) => run.client.wait_to_retry(&received.response.url, number, &track.tally).await,
             Next::Restart(why) => {

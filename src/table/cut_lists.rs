@@ -25,14 +25,24 @@ fn collect(place: &Type, names: &mut Vec<String>, lists: &mut Vec<Vec<String>>) 
     if place.class != Class::Struct {
         return;
     }
-    let is_bare_total = |name: &str| name == "total" && place.field("id").is_some();
     for (name, child) in &place.children {
         names.push(name.to_string());
-        let mut siblings = place.children.iter().filter(|(other, it)| it.class != Class::List && !is_bare_total(other));
-        if child.class == Class::List && siblings.any(|(other, _)| CutLists::may_be_sign(other, name)) {
+        if child.class == Class::List && has_possible_sign(place, name) {
             lists.push(names.clone());
         }
         collect(child, names, lists);
         names.pop();
     }
+}
+
+/// Whether a field of `holder` could say that its list is cut. A "yes" costs another parse of every row.
+fn has_possible_sign(holder: &Type, list: &str) -> bool {
+    let is_record = holder.field("id").is_some();
+    let is_sign =
+        |name: &str| CutLists::may_be_sign(name, list) && (!is_record || CutLists::may_be_sign_in_record(name, list));
+    holder.children.iter().any(|(name, field)| match field.class {
+        Class::List => false,
+        Class::Struct => CutLists::may_be_sign(name, list) && field.children.iter().any(|(inner, _)| is_sign(inner)),
+        _ => is_sign(name),
+    })
 }

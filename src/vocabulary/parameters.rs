@@ -21,7 +21,7 @@ const ROLES: &[(Role, &[&str])] = &[
         "startindex", "startposition", "startrecord", "startrow"]),
     (Role::Vague, &["start", "from", "p"]),
     (Role::Size, &["*limit", "*perpage", "per", "*pagesize", "pagelen", "size", "top", "take", "count", "rows", "maxresults",
-        "maxrecords", "maxitems", "*recordcount", "max", "num", "retmax", "maxcount", "maxrows", "numresults"]),
+        "maxrecords", "maxitems", "*recordcount", "max", "first", "num", "retmax", "maxcount", "maxrows", "numresults"]),
     (Role::Cursor, &["*cursor", "*after", "pagetoken", "paginationtoken", "pagingtoken", "next*", "continuation*", "*marker",
         "skiptoken", "pageinfo", "scrollid"]),
 ];

@@ -42,6 +42,7 @@ pub fn says_failed(parent: &str, name: &str, value: &Value) -> bool {
             let is_lost = is_trouble && parent == "shards" || (is_trouble || name == "skipped") && parent == "clusters";
             is_lost && value::count(value).is_some_and(|count| count > 0)
         }
+        (_, Value::String(text)) if is_code_or_message(&name) && matches(&["notok", "nok"], &squash(text)) => true,
         (_, Value::String(text)) if is_status(&parent, &name) => is_bad_status(text),
         (_, Value::String(_)) => matches(&["error", "errormessage"], &name) && is_report(value),
         _ => false,

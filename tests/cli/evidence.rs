@@ -65,6 +65,7 @@ fn a_warning_reaches_the_console_the_history_and_the_web_app() {
 #[test]
 fn a_silent_cap_is_passed_and_a_filter_is_not_taken_for_an_offset() {
     whole(run("/t", "", |call| ten(call, "skip", 34)), 34, "ended");
+    run("/t?first=7", "", |_| records(1..=7)).warned("T", &["exactly 7 rows"]);
     let filtered = |call: &Call| records(if call.query("start").is_some() { 101..=105 } else { 1..=10 });
     assert_eq!(run("/t", "", filtered).warned("T", &["paging = \"none\""]).rows("T"), records(1..=10));
 }
@@ -250,6 +251,8 @@ fn an_error_code_beside_an_empty_list_is_not_the_end() {
     };
     then(json!({"retCode": 10006, "retMsg": "Too many visits", "items": []})).failed("T", &["10006"]);
     assert_eq!(then(json!({"retCode": 7, "retMsg": "No more data", "items": []})).exits(0).rows("T"), records(1..=20));
+    then(json!({"resultCode": 9, "items": []})).failed("T", &["resultCode"]);
+    run_once(json!({"status": "0", "message": "NOTOK", "result": []}), "").failed("T", &["NOTOK"]);
     for (name, sign) in [("error_code", json!(17)), ("isSuccess", json!(false)), ("jobComplete", json!(false))] {
         run_once(json!({"items": records(1..=7), name: sign}), "").failed("T", &[name]);
     }
