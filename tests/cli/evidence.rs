@@ -328,3 +328,14 @@ fn null_does_not_replace_a_csv_table() {
     rider.api.always("/t", Value::Null);
     assert_eq!(rider.run(&items, &[]).exits(1).rows("T"), records(1..=1));
 }
+
+#[test]
+fn a_preview_of_one_page_says_only_what_is_known() {
+    let rider = Rider::new();
+    let source = rider.collection(&[get("T", "/t")]);
+    for (rows, wanted) in [(7, "no sign of more and none of the end"), (10, "Not known yet")] {
+        rider.api.always("/t", records(1..=rows));
+        let shown = rider.call(&["preview", source, "T"]).exits(0).stdout;
+        assert!(shown.contains(wanted), "{shown}");
+    }
+}
